@@ -1,0 +1,1 @@
+//! The keyfold library: scopes, commands, redaction and audit behind one Broker.

@@ -1,0 +1,2 @@
+//! The keyfold command line.
+pub fn main() -> std::process::ExitCode { std::process::ExitCode::SUCCESS }

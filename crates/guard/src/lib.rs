@@ -1,0 +1,1 @@
+//! Judgements on shell commands, from a real parse.

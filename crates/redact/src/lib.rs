@@ -1,0 +1,1 @@
+//! A streaming secret redactor and tag scrubber.

@@ -1,0 +1,1 @@
+//! Start a command with an exact environment and supervise it.

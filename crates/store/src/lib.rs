@@ -1,0 +1,1 @@
+//! The keyfold home: profiles, settings and links.

@@ -1,0 +1,5 @@
+//! The `keyfold` binary.
+
+fn main() -> std::process::ExitCode {
+    keyfold_cli::main()
+}
