@@ -1,1 +1,40 @@
-//! The keyfold library: scopes, commands, redaction and audit behind one Broker.
+//! The keyfold library. A [`Broker`] gives each profile its scope, runs commands with its values,
+//! cleans their output and writes the audit log. Every front end goes through it.
+//!
+//! ```no_run
+//! use keyfold_broker::{Broker, Home, get_secret};
+//!
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::open(Home::locate()?)?.multiplexed();
+//! let scope = broker.scope(&"acme".parse()?)?;
+//! let key = scope.run(async { get_secret("OPENAI_API_KEY") }).await?;
+//! # Ok(()) }
+//! ```
+#![forbid(unsafe_code)]
+
+mod admin;
+pub mod audit;
+mod broker;
+mod command;
+mod doctor;
+mod error;
+mod filter;
+mod profile;
+mod relay;
+mod run;
+
+pub use broker::Broker;
+pub use command::Command;
+pub use doctor::{Check, Health, doctor};
+pub use error::BrokerError;
+pub use filter::Filter;
+pub use keyfold_core::{
+    InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, get_secret, process_env,
+    spawn, spawn_blocking, spawn_thread,
+};
+pub use keyfold_redact as redact;
+pub use keyfold_sandbox::{Attach, Exit, LaunchError};
+pub use keyfold_store::{Glob, Home, Link, Policy, StoreError, Variable};
+pub use profile::{Masking, Profile};
+pub use relay::Outcome;
+pub use run::Request;

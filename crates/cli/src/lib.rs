@@ -1,2 +1,53 @@
-//! The keyfold command line.
-pub fn main() -> std::process::ExitCode { std::process::ExitCode::SUCCESS }
+//! The `keyfold` command line: arguments and the terminal. All else is the broker's.
+#![forbid(unsafe_code)]
+
+mod args;
+mod console;
+mod context;
+mod error;
+mod profile;
+mod redact;
+mod reports;
+mod run;
+mod secret;
+mod table;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::{
+    args::{Cli, Command},
+    context::Context,
+    error::CliError,
+};
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { global, command } = Cli::parse();
+    let stands_in = match &command {
+        Command::Run(_) => true,
+        Command::Redact(args) => !args.argv.is_empty(),
+        _ => false,
+    };
+    let context = Context::new(global);
+    let result = match command {
+        Command::Run(args) => run::run(&context, args),
+        Command::Redact(args) => redact::redact(&context, args),
+        Command::Profile(command) => profile::profile(&context, command).map(|()| 0),
+        Command::Secret(command) => secret::secret(&context, command).map(|()| 0),
+        Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
+        Command::Doctor(format) => reports::doctor(&context, format),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "keyfold", &mut script);
+            console::print(script).map(|()| 0)
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        if !matches!(error, CliError::ReaderLeft) {
+            console::note(&error);
+        }
+        error.status(stands_in)
+    }))
+}

@@ -85,8 +85,9 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, ParseError> {
         return Err(ParseError { line, problem: Problem::TooLarge });
     }
     while at < text.len() {
-        let rest =
-            parser.statement(&text[at..], line, at).map_err(|problem| ParseError { line, problem })?;
+        let rest = parser
+            .statement(&text[at..], line, at)
+            .map_err(|problem| ParseError { line, problem })?;
         let end = text.len() - rest.len();
         line += count_lines(&text[at..end]);
         at = end;
@@ -252,7 +253,8 @@ enum Quoting {
 /// Text between `${` and `}` may be part of a password, so it is shown only if it reads as a name.
 fn undefined(name: &str) -> Problem {
     let conventional = |b: u8| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_');
-    let shown = name.starts_with(|c: char| c.is_ascii_uppercase()) && name.bytes().all(conventional);
+    let shown =
+        name.starts_with(|c: char| c.is_ascii_uppercase()) && name.bytes().all(conventional);
     Problem::Undefined(shown.then(|| format!("${{{name}}}")))
 }
 

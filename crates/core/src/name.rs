@@ -58,7 +58,8 @@ mod tests {
         for good in ["a", "0", "acme-prod_2", &"a".repeat(64)] {
             assert_eq!(good.parse::<ProfileName>().unwrap().as_str(), good);
         }
-        for bad in ["", ".", "..", "../x", "a/b", "Acme", "-a", "_a", "é", "a\n", &"a".repeat(65)] {
+        for bad in ["", ".", "..", "../x", "a/b", "Acme", "-a", "_a", "é", "a\n", &"a".repeat(65)]
+        {
             assert!(bad.parse::<ProfileName>().is_err(), "{bad:?}");
         }
     }

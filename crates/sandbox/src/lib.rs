@@ -1,1 +1,13 @@
-//! Start a command with an exact environment and supervise it.
+//! Starts a command with an exact environment, in a process group of its own, and supervises it.
+
+mod foreground;
+mod launch;
+#[expect(unsafe_code, reason = "the calls that have no safe wrapper")]
+mod os;
+mod output;
+mod process;
+mod terminal;
+
+pub use launch::{Attach, Launch, LaunchError, Started};
+pub use output::Output;
+pub use process::{Exit, Process};

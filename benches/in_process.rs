@@ -1,0 +1,44 @@
+//! Times the library on small inputs, and prints nanoseconds a call as JSON. `benches/run` starts
+//! it beside the peers: `in_process HOME PROFILE TEXT_FILE`.
+
+use std::{error::Error, hint::black_box, time::Instant};
+
+use keyfold_broker::{Broker, Home, get_secret};
+
+const MESSAGES: usize = 20_000;
+const MESSAGE_BYTES: usize = 200;
+
+/// The median, over 9 rounds of `calls` calls, of the time for one.
+fn nanoseconds(calls: usize, mut call: impl FnMut(usize)) -> f64 {
+    let mut rounds: [f64; 9] = std::array::from_fn(|_| {
+        let start = Instant::now();
+        (0..calls).for_each(&mut call);
+        start.elapsed().as_nanos() as f64 / calls as f64
+    });
+    rounds.sort_by(f64::total_cmp);
+    rounds[4]
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let [home, profile, text] = &args[..] else {
+        return Err("this is one part of the benchmark: start it with benches/run".into());
+    };
+    let (broker, name) = (Broker::open(Home::at(home))?.multiplexed(), profile.parse()?);
+    let (redactor, text) = (broker.profile(&name)?.redactor(), std::fs::read(text)?);
+    let message = |n: usize| &text[n * (text.len() / MESSAGES)..][..MESSAGE_BYTES];
+
+    let whole = nanoseconds(MESSAGES, |n| drop(black_box(redactor.redact(message(n)))));
+    let (mut stream, mut out) = (redactor.stream(), Vec::new());
+    let fed = nanoseconds(MESSAGES, |n| {
+        out.clear();
+        stream.feed(message(n), black_box(&mut out));
+    });
+    let scope = broker.scope(&name)?;
+    scope.enter(|| get_secret("SERVICE_7_TOKEN"))?.ok_or("the profile lacks SERVICE_7_TOKEN")?;
+    let read = scope.enter(|| {
+        nanoseconds(1_000_000, |_| drop(black_box(get_secret(black_box("SERVICE_7_TOKEN")))))
+    });
+    println!("{}", serde_json::json!({"message": whole, "feed": fed, "get_secret": read}));
+    Ok(())
+}

@@ -1,0 +1,78 @@
+use std::{ffi::OsString, fmt, os::unix::ffi::OsStrExt, path::PathBuf};
+
+use keyfold_core::process_env;
+use keyfold_redact::{Policy, Redactor};
+
+/// How much of a command the audit log keeps.
+const MAX_SHOWN: usize = 4096;
+
+/// What to run. It may hold a secret, so `Debug` does not show it.
+#[derive(Clone)]
+pub enum Command {
+    /// A program and its arguments.
+    Argv(Vec<OsString>),
+    /// Text for `bash`, or for `sh` where there is none.
+    Script(OsString),
+}
+
+impl Command {
+    pub(crate) fn argv(&self) -> Vec<OsString> {
+        match self {
+            Self::Argv(argv) => argv.clone(),
+            Self::Script(text) => vec![shell().into(), "-c".into(), "--".into(), text.clone()],
+        }
+    }
+
+    /// The policy that its output is held to.
+    pub(crate) fn policy(&self) -> Policy {
+        let dumps = match self {
+            Self::Argv(argv) => keyfold_guard::argv_dumps_environment(
+                argv.iter().map(|word| word.to_string_lossy().into()).collect(),
+            ),
+            Self::Script(text) => keyfold_guard::script_dumps_environment(&text.to_string_lossy()),
+        };
+        if dumps { Policy::EnvDump } else { Policy::Standard }
+    }
+
+    /// The command as shell text, masked. What runs is never this copy.
+    pub(crate) fn shown(&self, redactor: &Redactor) -> String {
+        let mut shown = match self {
+            Self::Script(text) => redactor.redact_command(text.as_bytes()),
+            Self::Argv(argv) => {
+                // Quoting could disguise a value, and a flag's value is only known next to the flag.
+                let words: Vec<_> = argv
+                    .iter()
+                    .map(|word| quote(redactor.redact_command(word.as_bytes())))
+                    .collect();
+                redactor.redact_command(words.join(" ").as_bytes())
+            }
+        };
+        if shown.len() > MAX_SHOWN {
+            shown.truncate(shown.floor_char_boundary(MAX_SHOWN));
+            shown.push_str(" [cut]");
+        }
+        shown
+    }
+}
+
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Command(..)")
+    }
+}
+
+fn quote(word: String) -> String {
+    let plain = |c: char| c.is_alphanumeric() || "-_./=:,@%+[]".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// Found by keyfold's own `PATH`, so that a profile's cannot choose or lose the shell.
+fn shell() -> PathBuf {
+    let path = process_env::var("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut candidates = folders.chain(["/bin".into()]).map(|folder| folder.join("bash"));
+    candidates.find(|bash| bash.is_file()).unwrap_or_else(|| "/bin/sh".into())
+}

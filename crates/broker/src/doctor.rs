@@ -1,0 +1,154 @@
+//! Checks a home for what would fail or leak. It changes nothing.
+
+use std::{os::unix::fs::PermissionsExt, path::Path};
+
+use keyfold_core::ProfileName;
+use keyfold_store::{Glob, Home, files};
+use rustix::fs::Access;
+use serde::Serialize;
+
+use crate::{Broker, Masking, Profile};
+
+/// The result of one check.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// How it went.
+    pub status: Health,
+    /// What was checked.
+    pub subject: String,
+    /// What was found and, if need be, what to do.
+    pub message: String,
+}
+
+/// How a check went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    /// Fine.
+    Ok,
+    /// It works, but probably not as intended.
+    Warning,
+    /// It does not work.
+    Error,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+/// Checks `home`, and one of its profiles or all of them.
+pub fn doctor(home: Home, only: Option<ProfileName>) -> Vec<Check> {
+    let mut checks = Checks::default();
+    if let Err(error) = checks.home(home, only) {
+        checks.add(Health::Error, "home", error);
+    }
+    checks.0
+}
+
+impl Checks {
+    fn add(&mut self, status: Health, subject: &str, message: impl ToString) {
+        self.0.push(Check { status, subject: subject.into(), message: message.to_string() });
+    }
+
+    fn home(&mut self, home: Home, only: Option<ProfileName>) -> Result<(), crate::BrokerError> {
+        let broker = Broker::open(home)?;
+        let home = broker.home();
+        let names = home.profiles()?;
+        match names.len() {
+            0 => self.add(
+                Health::Warning,
+                "home",
+                format!(
+                    "{} has no profile\nhint: `keyfold profile create NAME`",
+                    home.root().display()
+                ),
+            ),
+            _ => self.add(Health::Ok, "home", home.root().display()),
+        }
+        let audit = home.state().join("audit");
+        let existing = audit.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+        if !existing.is_dir() || rustix::fs::access(existing, Access::WRITE_OK).is_err() {
+            let message =
+                format!("{} is not a writable folder, so nothing can be run", existing.display());
+            self.add(Health::Error, "audit", message);
+        }
+        for stray in files::list(&home.profiles_folder())? {
+            if home.profiles_folder().join(&stray).is_dir()
+                && let Err(error) = stray.parse::<ProfileName>()
+            {
+                self.add(
+                    Health::Warning,
+                    "home",
+                    format!("a folder in profiles is ignored: {error}"),
+                );
+            }
+        }
+        for link in home.links()? {
+            if !link.folder.is_dir() || !names.iter().any(|name| name.as_str() == link.profile) {
+                let (folder, profile) = (link.folder.display(), link.profile);
+                let message = format!(
+                    "{folder} or its profile \"{profile}\" is gone\nhint: `keyfold profile unlink` it"
+                );
+                self.add(Health::Warning, "links", message);
+            }
+        }
+        for name in only.map_or(names, |name| vec![name]) {
+            match broker.profile(&name) {
+                Ok(profile) => self.profile(&profile),
+                Err(error) => self.add(Health::Error, name.as_str(), error),
+            }
+        }
+        Ok(())
+    }
+
+    fn profile(&mut self, profile: &Profile) {
+        let subject = profile.name().as_str();
+        let names = |masked: bool| {
+            let matching = profile.listing().filter(|(.., masking)| masking.is_masked() == masked);
+            let names: Vec<_> = matching.map(|(name, ..)| name).collect();
+            if names.is_empty() { "none".into() } else { names.join(", ") }
+        };
+        self.add(
+            Health::Ok,
+            subject,
+            format!("masked: {}\nnot masked: {}", names(true), names(false)),
+        );
+
+        let mut warn = |message: String| self.add(Health::Warning, subject, message);
+        if profile.is_suspended() {
+            warn(crate::BrokerError::Suspended(profile.name().clone()).to_string());
+        }
+        for folder in profile.links().iter().map(|link| &**link).chain([profile.folder()]) {
+            let env = folder.join(".env");
+            if env
+                .metadata()
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o077 != 0)
+            {
+                warn(format!("{} is open to other users\nhint: chmod 600 it", env.display()));
+            }
+        }
+        let redactor = profile.redactor();
+        for variable in profile.active().filter(|variable| !variable.value.expose().is_empty()) {
+            let (name, value) = (&variable.name, variable.value.expose());
+            let meant =
+                Glob::any(profile.policy().secret(), name) || keyfold_redact::names_a_secret(name);
+            let masking = Masking::of(profile.policy(), name, &variable.value);
+            let is_switch =
+                value.len() == 1 || masking == Masking::Judged(keyfold_redact::Secrecy::Setting);
+            let expected =
+                masking.is_masked() || (meant && !is_switch && masking != Masking::ListedPublic);
+            if expected && redactor.redact(value) == value {
+                warn(format!("{name} is too short to mask\nhint: use a value of 4 bytes or more"));
+            }
+        }
+        for glob in profile.policy().secret() {
+            let globs = std::slice::from_ref(glob);
+            let text = String::from(glob.clone());
+            let passed = text.contains(['*', '?']) || Glob::any(profile.policy().pass_env(), &text);
+            if !passed && !profile.listing().any(|(name, ..)| Glob::any(globs, name)) {
+                warn(format!(
+                    "`secret` lists {text}, which the profile does not set\nhint: check its spelling"
+                ));
+            }
+        }
+    }
+}

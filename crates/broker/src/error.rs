@@ -1,0 +1,39 @@
+use std::io;
+
+use keyfold_core::ProfileName;
+use keyfold_sandbox::LaunchError;
+use keyfold_store::StoreError;
+
+/// Why the broker did not do what was asked. It never holds a value.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum BrokerError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("profile \"{0}\" is suspended\nhint: `keyfold profile resume {0}` ends that")]
+    Suspended(ProfileName),
+    #[error("profile \"{profile}\" has no {name}\nhint: see `keyfold secret list -p {profile}`")]
+    UnknownSecret { profile: ProfileName, name: String },
+    #[error("the audit log cannot be written: {0}\nhint: the home's state folder must be writable")]
+    Audit(StoreError),
+    #[error("{program}: {error}")]
+    Launch { program: String, error: LaunchError },
+    #[error("cannot pass on the command's output: {0}")]
+    Output(io::Error),
+}
+
+impl BrokerError {
+    /// A name for the cause that stays the same between versions, as the audit log gives it.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Store(_) => "store",
+            Self::Suspended(_) => "suspended",
+            Self::UnknownSecret { .. } => "unknown_secret",
+            Self::Audit(_) => "audit",
+            Self::Launch { error: LaunchError::NotFound, .. } => "not_found",
+            Self::Launch { .. } => "launch",
+            Self::Output(_) => "output",
+        }
+    }
+}

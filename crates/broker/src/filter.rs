@@ -1,0 +1,95 @@
+//! Redaction with no release: the caller has the secrets already and wants them kept out of a text.
+
+use std::ffi::OsString;
+
+use keyfold_core::process_env;
+use keyfold_redact::{Builder, Policy, Redactor, Report, Secrecy, Stream};
+use keyfold_sandbox::{Attach, Launch};
+use keyfold_store::Glob;
+use tokio::io::AsyncWrite;
+
+use crate::{Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, relay::Relay};
+
+/// A redactor that knows this process's secret variables and, if given one, a profile's. It needs
+/// no home, and is audited only when it has a profile.
+#[derive(Debug)]
+pub struct Filter<'a> {
+    redactor: Redactor,
+    policy: Policy,
+    audit: Option<(&'a Broker, Record)>,
+}
+
+impl<'a> Filter<'a> {
+    /// Adds to `builder` the profile's secrets, this process's secret-named variables, and those
+    /// that `also` names.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn new(
+        mut builder: Builder,
+        profile: Option<(&'a Broker, &Profile)>,
+        also: &[Glob],
+        policy: Policy,
+    ) -> Result<Self, BrokerError> {
+        let mut audit = None;
+        if let Some((broker, profile)) = profile {
+            builder = profile.teach(builder);
+            let record = broker.record(profile.name(), "redact");
+            broker.audit().append(&record)?;
+            audit = Some((broker, record));
+        }
+        let rules = profile.map(|(_, profile)| profile.policy().clone()).unwrap_or_default();
+        let mut own: Vec<_> = process_env::vars().collect();
+        own.sort_by(|a, b| a.0.cmp(&b.0));
+        for (name, value) in own {
+            let name = name.to_string_lossy();
+            let masked = match Masking::of(&rules, &name, &value) {
+                Masking::ListedSecret | Masking::Judged(Secrecy::SecretName) => true,
+                Masking::Global => false,
+                _ => Glob::any(also, &name),
+            };
+            if masked {
+                builder = builder.secret(&name, &value);
+            }
+        }
+        Ok(Self { redactor: builder.build(), policy, audit })
+    }
+
+    /// A stream through the filter.
+    pub fn stream(&self) -> Stream {
+        self.redactor.stream_with(self.policy)
+    }
+
+    /// Records what the filter's streams changed.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn finish(self, report: Report) -> Result<(), BrokerError> {
+        self.audit.map_or(Ok(()), |(broker, record)| broker.audit().append(&record.ended(report)))
+    }
+
+    /// Runs a program in this process's place and environment, and cleans both of its streams.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be started, or its output or the audit log cannot be written.
+    pub async fn run(
+        self,
+        argv: Vec<OsString>,
+        stdout: impl AsyncWrite + Unpin,
+        stderr: impl AsyncWrite + Unpin,
+    ) -> Result<Outcome, BrokerError> {
+        let command = Command::Argv(argv);
+        let policy = if self.policy == Policy::EnvDump { self.policy } else { command.policy() };
+        let env = process_env::vars().collect();
+        let launch = Launch { argv: command.argv(), env, folder: None, attach: Attach::Foreground };
+        let relay = Relay { redactor: &self.redactor, policy: Some(policy), timeout: None };
+        let result = relay.run(launch, stdout, stderr).await;
+        if let Some((broker, record)) = self.audit {
+            broker.record_end(record, &result)?;
+        }
+        result
+    }
+}

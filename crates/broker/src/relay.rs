@@ -1,0 +1,240 @@
+//! Runs a command and streams its output through the scrubber and the redactor.
+
+use std::{future::pending, io, os::unix::ffi::OsStrExt, time::Duration};
+
+use keyfold_redact::{IDLE, Policy, Redactor, Report, Stream};
+use keyfold_sandbox::{Exit, Launch, Output, Process, Started};
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt},
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::BrokerError;
+
+const CHUNK: usize = 64 << 10;
+/// How long after a command's end its background children may still write.
+const LINGER: Duration = Duration::from_millis(250);
+/// The most that a pipe holds, so all that the command can have written and we not read.
+const PIPE_CAPACITY: usize = 1 << 20;
+/// How long a command has to meet a closed pipe by itself before it is told.
+const CLOSED_PIPE_GRACE: Duration = Duration::from_millis(200);
+/// How long a stalled reader can delay the end after a time-out or an interruption.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// How a command ended, and what was changed in its output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// How it ended.
+    pub exit: Exit,
+    /// What was changed in its standard output.
+    pub stdout: Report,
+    /// What was changed in its standard error.
+    pub stderr: Report,
+}
+
+impl Outcome {
+    /// What was changed in both streams.
+    pub fn report(&self) -> Report {
+        let mut report = self.stdout.clone();
+        report.add(&self.stderr);
+        report
+    }
+}
+
+pub(crate) struct Relay<'a> {
+    pub(crate) redactor: &'a Redactor,
+    /// `None` passes the output on as it is.
+    pub(crate) policy: Option<Policy>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// Why a pump stopped before the end of the output.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trouble {
+    None,
+    ReaderLeft,
+    Failed,
+}
+
+impl Relay<'_> {
+    pub(crate) async fn run(
+        self,
+        launch: Launch,
+        stdout: impl AsyncWrite + Unpin,
+        stderr: impl AsyncWrite + Unpin,
+    ) -> Result<Outcome, BrokerError> {
+        let program = launch.argv.first().cloned().unwrap_or_default();
+        let Started { mut process, stdout: out, stderr: err } =
+            launch.start().map_err(|error| {
+                let program = self.redactor.redact_command(program.as_bytes());
+                BrokerError::Launch { program: program.escape_debug().to_string(), error }
+            })?;
+
+        let (ended, trouble) = (watch::Sender::new(None), watch::Sender::new(Trouble::None));
+        let pump = || Pump {
+            stream: self.policy.map(|policy| self.redactor.stream_with(policy)),
+            report: Report::default(),
+            error: None,
+            ended: ended.subscribe(),
+            trouble: &trouble,
+        };
+        let (mut out_pump, mut err_pump) = (pump(), pump());
+        let mut exit = None;
+        {
+            let pumps = async {
+                tokio::join!(out_pump.run(Some(out), stdout), err_pump.run(err, stderr));
+                // The command may outlive its output.
+                let _ = ended.subscribe().wait_for(Option::is_some).await;
+            };
+            let supervisor = async {
+                let result = exit.insert(supervise(&mut process, self.timeout, &trouble).await);
+                ended.send_replace(Some(Instant::now()));
+                if matches!(result, Ok(Exit::TimedOut) | Err(_)) || process.was_interrupted() {
+                    sleep(LAST_WRITES).await;
+                } else {
+                    process.interrupted().await;
+                }
+            };
+            tokio::select! {
+                () = pumps => {}
+                () = supervisor => {}
+            }
+        }
+        let exit = exit.unwrap_or_else(|| Err(io::ErrorKind::Interrupted.into()));
+        let finish =
+            || Ok(Outcome { exit: exit?, stdout: out_pump.close()?, stderr: err_pump.close()? });
+        finish().map_err(BrokerError::Output)
+    }
+}
+
+async fn supervise(
+    process: &mut Process,
+    timeout: Option<Duration>,
+    trouble: &watch::Sender<Trouble>,
+) -> io::Result<Exit> {
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut trouble = trouble.subscribe();
+    let mut tell_at = None;
+    loop {
+        tokio::select! {
+            biased;
+            exit = process.wait() => return exit,
+            () = until(deadline) => return process.terminate().await.map(|_| Exit::TimedOut),
+            _ = trouble.changed() => {
+                if *trouble.borrow() == Trouble::Failed {
+                    return process.terminate().await;
+                }
+                tell_at = Some(Instant::now() + CLOSED_PIPE_GRACE);
+            }
+            // With nothing in between, the write that we could not pass on would have got SIGPIPE.
+            () = until(tell_at) => {
+                process.break_pipe();
+                tell_at = None;
+            }
+        }
+    }
+}
+
+async fn until(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => sleep_until(moment).await,
+        None => pending().await,
+    }
+}
+
+/// Carries one output stream.
+struct Pump<'a> {
+    stream: Option<Stream>,
+    report: Report,
+    error: Option<io::Error>,
+    /// When the command ended.
+    ended: watch::Receiver<Option<Instant>>,
+    trouble: &'a watch::Sender<Trouble>,
+}
+
+impl Pump<'_> {
+    async fn run(&mut self, source: Option<Output>, mut sink: impl AsyncWrite + Unpin) {
+        let Some(source) = source else { return };
+        let Err(error) = self.carry(&source, &mut sink).await else { return };
+        let left = error.kind() == io::ErrorKind::BrokenPipe;
+        let trouble = if left { Trouble::ReaderLeft } else { Trouble::Failed };
+        self.trouble.send_modify(|worst| *worst = trouble.max(*worst));
+        self.error = (!left).then_some(error);
+    }
+
+    async fn carry(
+        &mut self,
+        source: &Output,
+        sink: &mut (impl AsyncWrite + Unpin),
+    ) -> io::Result<()> {
+        let (mut input, mut clean) = (Vec::with_capacity(CHUNK), Vec::new());
+        let mut since_end = 0;
+        while self.read(source, &mut input, &mut clean, sink).await? > 0 {
+            match &mut self.stream {
+                Some(stream) => stream.push(&input, &mut clean),
+                None => clean.extend_from_slice(&input),
+            }
+            send(&mut clean, sink).await?;
+            let ended = *self.ended.borrow();
+            since_end += ended.map_or(0, |_| input.len());
+            if since_end > PIPE_CAPACITY && ended.is_some_and(|at| at.elapsed() > LINGER) {
+                break;
+            }
+            // A command that never pauses must not starve the time-out and the other stream.
+            tokio::task::yield_now().await;
+        }
+        if let Some(stream) = self.stream.take() {
+            self.report = stream.finish(&mut clean);
+        }
+        send(&mut clean, sink).await?;
+        sink.flush().await
+    }
+
+    /// Reads the next chunk, or none at the end. Before waiting for one, sends on all that it can.
+    async fn read(
+        &mut self,
+        source: &Output,
+        input: &mut Vec<u8>,
+        clean: &mut Vec<u8>,
+        sink: &mut (impl AsyncWrite + Unpin),
+    ) -> io::Result<usize> {
+        let just_fed = !input.is_empty();
+        input.clear();
+        if let Some(len) = source.try_read(input)? {
+            return Ok(len);
+        }
+        let mut idle_at = None;
+        if let Some(stream) = self.stream.as_mut().filter(|_| just_fed) {
+            stream.feed(&[], clean);
+            idle_at = stream.is_holding().then(|| Instant::now() + IDLE);
+        }
+        loop {
+            send(clean, sink).await?;
+            sink.flush().await?;
+            let ended = *self.ended.borrow_and_update();
+            tokio::select! {
+                biased;
+                len = source.read(input) => return len,
+                _ = self.ended.changed() => {}
+                () = until(ended.map(|at| at + LINGER)) => return Ok(source.try_read(input)?.unwrap_or(0)),
+                () = until(idle_at) => {
+                    self.stream.iter_mut().for_each(|stream| stream.idle(clean));
+                    idle_at = None;
+                }
+            }
+        }
+    }
+
+    /// What was changed, also if the stream was cut short.
+    fn close(&mut self) -> io::Result<Report> {
+        let cut_short = self.stream.take().map(|stream| stream.finish(&mut Vec::new()));
+        self.error.take().map_or(Ok(cut_short.unwrap_or(std::mem::take(&mut self.report))), Err)
+    }
+}
+
+async fn send(clean: &mut Vec<u8>, sink: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    sink.write_all(clean).await?;
+    clean.clear();
+    Ok(())
+}

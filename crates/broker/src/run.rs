@@ -1,0 +1,137 @@
+//! The one path: a profile's scope, a verdict, the command, and clean output.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use keyfold_core::{ProfileName, Secret, process_env};
+use keyfold_redact::{Builder, MaskStyle, Redactor, Secrecy};
+use keyfold_sandbox::{Attach, Launch};
+use keyfold_store::Glob;
+use tokio::io::AsyncWrite;
+
+use crate::{Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, relay::Relay};
+
+/// A command to run for a profile.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// Whose values it gets.
+    pub profile: ProfileName,
+    /// What to run.
+    pub command: Command,
+    /// How it is connected. By default it reads nothing and writes to pipes.
+    pub attach: Attach,
+    /// Where it starts, if not where this process is.
+    pub folder: Option<PathBuf>,
+    /// A name for the caller's session, for the audit log.
+    pub session: Option<String>,
+    /// When its process group is ended.
+    pub timeout: Option<Duration>,
+    /// Whether it gets the profile's values. They are masked either way. On by default.
+    pub inject: bool,
+    /// Whether it gets all of this process's variables, with the secret ones masked.
+    pub inherit_env: bool,
+    /// Whether its output is passed on unredacted. The audit log says so.
+    pub raw: bool,
+    /// What a secret is replaced with.
+    pub mask: MaskStyle,
+}
+
+impl Request {
+    /// A request with the safe defaults.
+    pub fn new(profile: ProfileName, command: Command) -> Self {
+        Self {
+            profile,
+            command,
+            attach: Attach::Piped(Vec::new()),
+            folder: None,
+            session: None,
+            timeout: None,
+            inject: true,
+            inherit_env: false,
+            raw: false,
+            mask: MaskStyle::Label,
+        }
+    }
+}
+
+impl Broker {
+    /// Runs a command with its profile's values, and streams its clean output to `stdout` and
+    /// `stderr`. Dropping the future kills the command's process group.
+    ///
+    /// # Errors
+    ///
+    /// If the profile does not load or is suspended, the audit log cannot be written, the command
+    /// cannot be started, or its output cannot be passed on.
+    pub async fn run(
+        &self,
+        request: Request,
+        stdout: impl AsyncWrite + Unpin,
+        stderr: impl AsyncWrite + Unpin,
+    ) -> Result<Outcome, BrokerError> {
+        let resolved = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok());
+        let profile = self.profile_in(&request.profile, resolved.as_deref())?;
+        let mut env = inherited(&profile, request.inherit_env);
+        let known = teach_inherited(profile.teach(Redactor::builder()), &profile, &env);
+        let redactor = known.clone().mask(request.mask).build();
+        // The log never gets a partial mask, which shows part of a value.
+        let for_log =
+            if request.mask == MaskStyle::Label { redactor.clone() } else { known.build() };
+
+        let record = Record {
+            subject: Some(request.command.shown(&for_log)),
+            session: request.session.map(|session| for_log.redact_command(session.as_bytes())),
+            raw: request.raw,
+            ..self.record(&request.profile, "run")
+        };
+        self.release(&profile, &record)?;
+
+        if request.inject {
+            env.extend(profile.active().map(|v| (v.name.clone().into(), v.value.clone())));
+        }
+        let launch = Launch {
+            argv: request.command.argv(),
+            env,
+            folder: request.folder,
+            attach: request.attach,
+        };
+        let policy = (!request.raw).then(|| request.command.policy());
+        let relay = Relay { redactor: &redactor, policy, timeout: request.timeout };
+        let result = relay.run(launch, stdout, stderr).await;
+        self.record_end(record, &result)?;
+        result
+    }
+
+    pub(crate) fn record_end(
+        &self,
+        start: Record,
+        result: &Result<Outcome, BrokerError>,
+    ) -> Result<(), BrokerError> {
+        self.audit().append(&Record {
+            exit: result.as_ref().ok().map(|outcome| outcome.exit.code()),
+            error: result.as_ref().err().map(|error| error.code().into()),
+            ..start.ended(result.as_ref().map(Outcome::report).unwrap_or_default())
+        })
+    }
+}
+
+/// The variables of this process that a child gets.
+fn inherited(profile: &Profile, all: bool) -> Vec<(OsString, Secret)> {
+    let passes =
+        |name: &str| process_env::is_global(name) || Glob::any(profile.policy().pass_env(), name);
+    process_env::vars().filter(|(name, _)| all || name.to_str().is_some_and(passes)).collect()
+}
+
+/// A shell's environment is full of prompts, colour tables and ids, so an inherited value needs
+/// better evidence than one that somebody put in a `.env`.
+fn teach_inherited(builder: Builder, profile: &Profile, env: &[(OsString, Secret)]) -> Builder {
+    env.iter().fold(builder, |builder, (name, value)| {
+        let name = name.to_string_lossy();
+        match Masking::of(profile.policy(), &name, value) {
+            Masking::ListedSecret | Masking::Judged(Secrecy::SecretName | Secrecy::Credential) => {
+                builder.secret(&name, value)
+            }
+            Masking::ListedPublic => builder.public(value),
+            _ => builder,
+        }
+    })
+}

@@ -1,0 +1,57 @@
+use std::io;
+
+use keyfold_broker::{BrokerError, InvalidProfileName, LaunchError, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CliError {
+    #[error(transparent)]
+    Broker(#[from] BrokerError),
+    #[error(transparent)]
+    ProfileName(#[from] InvalidProfileName),
+    #[error(
+        "no profile is chosen\nhint: pass -p NAME, set KEYFOLD_PROFILE, or tie this folder to one \
+         with `keyfold profile link . -p NAME`"
+    )]
+    NoProfile,
+    #[error("name the profile\nhint: give it after the command, or with -p")]
+    Unnamed,
+    #[error("two different profiles are named\nhint: give either the name or -p")]
+    TwoProfiles,
+    #[error("nothing was deleted")]
+    NotConfirmed,
+    #[error("{0} is also the output, so reading it would never end\nhint: write to another file")]
+    InputIsOutput(String),
+    #[error("cannot read {name}: {source}")]
+    Read { name: String, source: io::Error },
+    #[error("cannot write the output: {0}")]
+    Write(io::Error),
+    #[error("cannot start: {0}")]
+    Runtime(io::Error),
+    #[error("the reader of the output has gone")]
+    ReaderLeft,
+}
+
+impl From<StoreError> for CliError {
+    fn from(error: StoreError) -> Self {
+        Self::Broker(error.into())
+    }
+}
+
+impl CliError {
+    /// The exit status. A command that `stands_in` for another keeps clear of that one's statuses.
+    pub(crate) fn status(&self, stands_in: bool) -> u8 {
+        use BrokerError::{Launch, Suspended};
+        match self {
+            Self::ReaderLeft => 141,
+            Self::Broker(Launch { error: LaunchError::NotFound, .. }) => 127,
+            Self::Broker(Launch { error: LaunchError::NotExecutable(_), .. } | Suspended(_))
+                if stands_in =>
+            {
+                126
+            }
+            _ if stands_in => 125,
+            Self::ProfileName(_) | Self::NoProfile | Self::Unnamed | Self::TwoProfiles => 2,
+            _ => 1,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! `keyfold redact`.
+
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    path::Path,
+    time::Duration,
+};
+
+use keyfold_broker::{
+    Broker, Filter, Profile, StoreError,
+    redact::{IDLE, Policy, Redactor, Report, Stream, Tag},
+};
+use rustix::{buffer::spare_capacity, event::PollFlags, io::retry_on_intr, stdio};
+
+use crate::{
+    args::RedactArgs,
+    console::{self, Sink},
+    context::Context,
+    error::CliError,
+    run::{block_on, summary},
+};
+
+const CHUNK: usize = 64 << 10;
+
+pub(crate) fn redact(context: &Context, mut args: RedactArgs) -> Result<u8, CliError> {
+    let tags = std::mem::take(&mut args.tag).into_iter().chain((!args.no_tags).then(Tag::default));
+    let builder = Redactor::builder().mask(args.mask.into()).tags(tags);
+    let policy = if args.env_dump { Policy::EnvDump } else { Policy::Standard };
+    let profile = profile(context)?;
+    let with_profile = profile.as_ref().map(|(broker, profile)| (broker, profile));
+    let filter = Filter::new(builder, with_profile, &args.env, policy)?;
+
+    let mut report = Report::default();
+    let mut status = 0;
+    if args.argv.is_empty() {
+        let copied = filter_files(&filter, &args, &mut report);
+        filter.finish(report.clone())?;
+        status = copied?;
+    } else {
+        let outcome = block_on(filter.run(args.argv, Sink::stdout(), Sink::stderr()))?;
+        report.add(&outcome.report());
+        status += outcome.exit.code();
+    }
+    if args.json {
+        let stats =
+            serde_json::json!({"masks": report.masks, "scrubbed_bytes": report.scrubbed_bytes});
+        console::print_aside(&console::json_line(&stats)?);
+    } else if args.stats {
+        console::note(summary(&report));
+    }
+    Ok(status)
+}
+
+/// The profile to use, if there is one. Having no home is fine unless a profile was asked for.
+fn profile(context: &Context) -> Result<Option<(Broker, Profile)>, CliError> {
+    let homeless = match context.home() {
+        Ok(home) => !home.root().is_dir(),
+        Err(error) => matches!(error, StoreError::NoHome),
+    };
+    if homeless && context.chosen()?.is_none() {
+        return Ok(None);
+    }
+    let broker = context.broker()?;
+    match context.profile(&broker) {
+        Err(CliError::NoProfile) => Ok(None),
+        name => Ok(Some(broker.profile(&name?).map(|profile| (broker, profile))?)),
+    }
+}
+
+/// Filters the files as one stream, as `cat` would give them. One that cannot be read is reported
+/// and skipped.
+fn filter_files(
+    filter: &Filter<'_>,
+    args: &RedactArgs,
+    report: &mut Report,
+) -> Result<u8, CliError> {
+    let mut pipe =
+        Pipe { stream: filter.stream(), input: Vec::with_capacity(CHUNK), clean: Vec::new() };
+    let stdin = ["-".into()];
+    let mut result = Ok(0);
+    for path in if args.files.is_empty() { &stdin } else { &args.files[..] } {
+        match pipe.copy_file(path) {
+            Ok(()) => {}
+            Err(error @ (CliError::Read { .. } | CliError::InputIsOutput(_))) => {
+                console::note(error);
+                result = Ok(1);
+            }
+            Err(error) => {
+                result = Err(error);
+                break;
+            }
+        }
+    }
+    *report = pipe.stream.finish(&mut pipe.clean);
+    result.and_then(|status| console::print(&pipe.clean).map(|()| status))
+}
+
+struct Pipe {
+    stream: Stream,
+    input: Vec<u8>,
+    clean: Vec<u8>,
+}
+
+impl Pipe {
+    fn copy_file(&mut self, path: &Path) -> Result<(), CliError> {
+        if path == "-" {
+            return self.copy(stdio::stdin(), "standard input");
+        }
+        let name = path.display().to_string();
+        match File::open(path) {
+            Ok(file) => self.copy(file.as_fd(), &name),
+            Err(source) => Err(CliError::Read { name, source }),
+        }
+    }
+
+    fn copy(&mut self, source: BorrowedFd<'_>, name: &str) -> Result<(), CliError> {
+        let failed = |source: io::Error| CliError::Read { name: name.into(), source };
+        let ready = |limit| console::wait(source, PollFlags::IN, limit).map_err(failed);
+        let is_file = console::is_file(source);
+        let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
+        if is_file && identity(source) == identity(stdio::stdout()) {
+            return Err(CliError::InputIsOutput(name.into()));
+        }
+        loop {
+            if !is_file && !ready(Some(Duration::ZERO))? {
+                self.stream.feed(&[], &mut self.clean);
+                self.send()?;
+                if self.stream.is_holding() && !ready(Some(IDLE))? {
+                    self.stream.idle(&mut self.clean);
+                    self.send()?;
+                }
+                ready(None)?;
+            }
+            self.input.clear();
+            let read = retry_on_intr(|| rustix::io::read(source, spare_capacity(&mut self.input)));
+            if read.map_err(|error| failed(error.into()))? == 0 {
+                return Ok(());
+            }
+            self.stream.push(&self.input, &mut self.clean);
+            self.send()?;
+        }
+    }
+
+    fn send(&mut self) -> Result<(), CliError> {
+        console::print(&self.clean)?;
+        self.clean.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! `keyfold run`.
+
+use keyfold_broker::{Attach, BrokerError, Command, Exit, Outcome, Request, redact::Report};
+use rustix::stdio;
+
+use crate::{
+    args::RunArgs,
+    console::{self, Sink},
+    context::Context,
+    error::CliError,
+};
+
+pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
+    let broker = context.broker()?;
+    let command = args.script.map_or(Command::Argv(args.argv), Command::Script);
+    let mut request = Request::new(context.profile(&broker)?, command);
+    request.attach = Attach::Foreground;
+    request.session = args.session;
+    request.timeout = args.timeout;
+    request.inject = !args.no_inject;
+    request.inherit_env = args.inherit_env;
+    request.raw = args.raw;
+    request.mask = args.mask.into();
+
+    let outcome = block_on(broker.run(request, Sink::stdout(), Sink::stderr()))?;
+    // Somebody who saves a dump or a config file must not find out later that it holds masks.
+    let streams = [(stdio::stdout(), &outcome.stdout), (stdio::stderr(), &outcome.stderr)];
+    let mut saved = Report::default();
+    streams
+        .iter()
+        .filter(|(fd, report)| report.changed() && console::is_file(*fd))
+        .for_each(|(_, report)| saved.add(report));
+    if saved.changed() {
+        console::note(format_args!(
+            "the output written to a file was changed: {}\nhint: --raw passes it on as it is",
+            summary(&saved)
+        ));
+    }
+    if let (Exit::TimedOut, Some(limit)) = (outcome.exit, args.timeout) {
+        console::note(format_args!("timed out after {} s", limit.as_secs_f64()));
+    }
+    Ok(outcome.exit.code())
+}
+
+pub(crate) fn block_on(
+    run: impl Future<Output = Result<Outcome, BrokerError>>,
+) -> Result<Outcome, CliError> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(CliError::Runtime)?;
+    let outcome = runtime.block_on(run);
+    // A write to a reader that has stalled may never return.
+    runtime.shutdown_background();
+    Ok(outcome?)
+}
+
+/// `2 masked (API_KEY 1, jwt 1)`, and what was scrubbed.
+pub(crate) fn summary(report: &Report) -> String {
+    let mut text = format!("{} masked", report.masks.values().sum::<u64>());
+    if !report.masks.is_empty() {
+        let counts: Vec<_> =
+            report.masks.iter().map(|(name, count)| format!("{name} {count}")).collect();
+        text += &format!(" ({})", counts.join(", "));
+    }
+    if report.scrubbed_bytes > 0 {
+        text += &format!(", {} bytes of tagged spans dropped", report.scrubbed_bytes);
+    }
+    text
+}

@@ -1,0 +1,38 @@
+//! Aligned columns for people to read.
+
+/// The rows under their headings. Control characters are made visible, so that no cell can forge a
+/// row or move the cursor.
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<_> = [headings.map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(|cell| visible(&cell)))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|i| rows.iter().map(|row| row[i].chars().count()).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in rows {
+        for (cell, width) in row.iter().zip(widths).take(N - 1) {
+            text.push_str(cell);
+            text.extend(std::iter::repeat_n(' ', width + 2 - cell.chars().count()));
+        }
+        text.push_str(&row[N - 1]);
+        text.truncate(text.trim_end().len());
+        text.push('\n');
+    }
+    text
+}
+
+fn visible(cell: &str) -> String {
+    let mut shown = String::with_capacity(cell.len());
+    for c in cell.chars() {
+        match c {
+            '"' | '\'' | '\\' => shown.push(c),
+            _ => shown.extend(c.escape_debug()),
+        }
+    }
+    shown
+}

@@ -1,0 +1,187 @@
+//! The forms of every value, and the anchors that lead to them.
+
+use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
+use keyfold_core::Secret;
+
+use super::{
+    MIN_LEN, MIN_PIECE, SHORT_LEN,
+    dense::gram_of,
+    filter::Filter,
+    forms::{Form, Forms},
+    tails::Starts,
+};
+
+/// An anchor that this many forms share is boilerplate, and marks no piece of any further one.
+const MAX_SHARED: u32 = 16;
+const NONE: u32 = u32::MAX;
+
+pub(crate) struct Index {
+    pub(super) forms: Forms,
+    /// Forms of 8 bytes or more: a gram of 5 at every 4th byte falls inside any anchor of 8.
+    long: Tier,
+    /// Shorter forms: every byte is tried, so a profile pays for this only if it has one.
+    short: Tier,
+    /// How much of a form or piece must have arrived before its anchor is sure to have.
+    pub(super) reach: usize,
+    pub(super) starts: OnceLock<Starts>,
+    names: Vec<Box<str>>,
+    name_set: OnceLock<HashSet<Box<[u8]>>>,
+}
+
+pub(super) struct Tier {
+    anchor_len: usize,
+    stride: usize,
+    filter: Filter,
+    /// From a hash of the anchor's bytes to the last of its chain.
+    chains: HashMap<u32, u32>,
+    anchors: Vec<Anchor>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Anchor {
+    pub(super) form: u32,
+    offset: u16,
+    /// The length of its chain, up to and with it.
+    depth: u16,
+    previous: u32,
+}
+
+impl Anchor {
+    /// Where in its form it is.
+    pub(super) fn offset(self) -> usize {
+        self.offset.into()
+    }
+}
+
+impl Index {
+    pub(crate) fn new(secrets: &[(Box<str>, Secret)]) -> Self {
+        let forms = Forms::of(secrets.iter().map(|(_, value)| value.expose()));
+        let shorts = forms.list.iter().filter(|form| form.len() < SHORT_LEN).count();
+        let anchors =
+            |form: &Form| if form.pieces { form.len().div_ceil(PIECE_STEP) - 1 } else { 1 };
+        let mut long =
+            Tier::new(SHORT_LEN, 4, forms.list.iter().map(anchors).sum::<usize>() - shorts);
+        let mut short = Tier::new(MIN_LEN, 1, shorts);
+        let mut reach = 0;
+        for (id, form) in (0..).zip(&forms.list) {
+            let bytes = forms.bytes(form);
+            let tier = if bytes.len() < SHORT_LEN { &mut short } else { &mut long };
+            let placed = form.pieces && tier.add_pieces(id, bytes);
+            let last = if placed { 0 } else { tier.add_rarest(id, bytes, form.public.into()) };
+            reach = reach.max(last + tier.anchor_len).max(if form.pieces { MIN_PIECE } else { 0 });
+        }
+        let names = secrets.iter().map(|(name, _)| name.clone()).collect();
+        Self {
+            forms,
+            long,
+            short,
+            reach,
+            starts: OnceLock::new(),
+            names,
+            name_set: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn tiers(&self) -> impl Iterator<Item = &Tier> {
+        [&self.long, &self.short].into_iter().filter(|tier| !tier.anchors.is_empty())
+    }
+
+    pub(super) fn has_name(&self, name: &[u8]) -> bool {
+        let set = || self.names.iter().map(|name| name.as_bytes().into()).collect();
+        self.name_set.get_or_init(set).contains(name)
+    }
+}
+
+/// Anchors this far apart leave no piece without a whole one.
+const PIECE_STEP: usize = MIN_PIECE - SHORT_LEN + 1;
+
+impl Tier {
+    fn new(anchor_len: usize, stride: usize, anchors: usize) -> Self {
+        Self {
+            anchor_len,
+            stride,
+            filter: Filter::new(anchor_len + 1 - stride, anchors * stride),
+            chains: HashMap::with_capacity(anchors),
+            anchors: Vec::with_capacity(anchors),
+        }
+    }
+
+    #[inline]
+    fn key(&self, gram: u64) -> u32 {
+        let gram = gram << (64 - 8 * self.anchor_len);
+        ((gram ^ gram >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
+    }
+
+    fn sharers(&self, gram: u64) -> u32 {
+        self.anchors(gram).next().map_or(0, |anchor| anchor.depth.into())
+    }
+
+    fn add(&mut self, form: u32, offset: usize, gram: u64) {
+        let previous = self.chains.insert(self.key(gram), self.anchors.len() as u32);
+        let depth = previous.map_or(0, |last| self.anchors[last as usize].depth).saturating_add(1);
+        let previous = previous.unwrap_or(NONE);
+        self.anchors.push(Anchor { form, offset: offset as u16, depth, previous });
+        for shift in 0..self.stride {
+            self.filter.insert(gram >> (8 * shift));
+        }
+    }
+
+    /// Anchors every piece of a form. Returns whether any anchor was distinctive enough to add.
+    fn add_pieces(&mut self, form: u32, bytes: &[u8]) -> bool {
+        let before = self.anchors.len();
+        for offset in (PIECE_STEP - 1..=bytes.len() - SHORT_LEN).step_by(PIECE_STEP) {
+            let gram = gram_of(&bytes[offset..]);
+            if self.sharers(gram) < MAX_SHARED {
+                self.add(form, offset, gram);
+            }
+        }
+        self.anchors.len() > before
+    }
+
+    /// Anchors a form where it least resembles other forms and ordinary text, and says where.
+    fn add_rarest(&mut self, form: u32, bytes: &[u8], public: usize) -> usize {
+        let last = bytes.len() - self.anchor_len;
+        let mut best = (u32::MAX, 0, 0);
+        for offset in (public.min(last)..last).step_by(3).chain([last]) {
+            let gram = gram_of(&bytes[offset..]);
+            let repeats = (gram ^ gram >> 8) as u32 == 0 || (gram ^ gram >> 16) as u32 == 0;
+            best = best.min((self.sharers(gram) + u32::from(repeats), offset, gram));
+            if best.0 == 0 {
+                break;
+            }
+        }
+        self.add(form, best.1, best.2);
+        best.1
+    }
+
+    #[inline(always)]
+    pub(super) fn suspects(&self, dense: &[u8], found: &mut Vec<u32>) {
+        match self.stride {
+            1 => self.filter.suspects::<1>(dense, found),
+            _ => self.filter.suspects::<4>(dense, found),
+        }
+    }
+
+    /// Where an anchor that holds one of the `suspects` would start, in a text of `len` bytes.
+    pub(super) fn anchor_starts(
+        &self,
+        suspects: &[u32],
+        len: usize,
+    ) -> impl Iterator<Item = usize> {
+        let end = (len + 1).saturating_sub(self.anchor_len);
+        suspects.iter().flat_map(move |&at| {
+            let after = at as usize + 1;
+            after.saturating_sub(self.stride)..after.min(end)
+        })
+    }
+
+    /// The anchors that may have these bytes.
+    #[inline]
+    pub(super) fn anchors(&self, gram: u64) -> impl Iterator<Item = Anchor> {
+        let get = |id: u32| self.anchors.get(id as usize).copied();
+        let last = self.chains.get(&self.key(gram)).and_then(|&id| get(id));
+        std::iter::successors(last, move |anchor| get(anchor.previous))
+    }
+}

@@ -1,0 +1,108 @@
+//! Finds known values, in all their forms, however they are wrapped.
+//!
+//! White space is squeezed out of the text, a filter picks the few places where an anchor (8 bytes
+//! of a form) may be, and each anchor is extended both ways against the text itself.
+
+mod dense;
+mod escapes;
+mod extend;
+mod filter;
+mod forms;
+mod index;
+mod parts;
+mod tails;
+
+use fearless_simd::{Level, dispatch};
+
+pub(crate) use self::index::Index;
+use self::{dense::Dense, extend::Outcome};
+#[cfg(test)]
+pub(crate) use self::{
+    extend::{MAX_SPACE, MIN_FRAGMENT},
+    forms::{Forms, Spelling},
+};
+use crate::findings::Findings;
+
+/// The shortest value that is masked.
+pub const MIN_LEN: usize = 4;
+/// A value shorter than this is masked only as a whole word.
+pub(crate) const SHORT_LEN: usize = 8;
+/// The shortest cut-off piece of a random-looking value that is masked.
+pub(crate) const MIN_PIECE: usize = 20;
+
+/// How hard a pass tries to hold back no more than it must.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effort {
+    /// More input is at hand: hold any tail too short to have shown its anchor.
+    Quick,
+    /// Hold only a tail that really starts a form.
+    Exact,
+    /// Also find out whether silence may release it.
+    Idle,
+    /// No more input will come.
+    Last,
+}
+
+#[derive(Default)]
+pub(crate) struct Scanner {
+    /// Where the next pass starts.
+    pub(crate) from: usize,
+    /// Where the recent matches end.
+    pub(crate) ends: Vec<usize>,
+    dense: Dense,
+    suspects: Vec<u32>,
+}
+
+impl Scanner {
+    pub(crate) fn scan(
+        &mut self,
+        index: &Index,
+        text: &[u8],
+        effort: Effort,
+        found: &mut Findings,
+    ) {
+        if index.forms.list.is_empty() {
+            self.from = text.len();
+            return;
+        }
+        let Self { dense, suspects, .. } = self;
+        dispatch!(Level::new(), simd => dense.fill(simd, text, self.from));
+        let first_new = found.spans.len();
+        for tier in index.tiers() {
+            suspects.clear();
+            dispatch!(Level::new(), _simd => tier.suspects(dense.padded(), suspects));
+            // A long form has many anchors: one extension settles all those of an occurrence.
+            let mut settled = (u32::MAX, 0, 0);
+            for at in tier.anchor_starts(suspects, dense.len()) {
+                for anchor in tier.anchors(dense.gram(at)) {
+                    let diagonal = at.wrapping_sub(anchor.offset());
+                    if (anchor.form, diagonal) == (settled.0, settled.1) && at < settled.2 {
+                        continue;
+                    }
+                    let (start, at_end) = (dense.position(at), effort == Effort::Last);
+                    let (outcome, reached) =
+                        index.extend(anchor.form, anchor.offset(), text, start, at_end);
+                    settled = (anchor.form, diagonal, at + reached);
+                    match outcome {
+                        Outcome::Miss => {}
+                        Outcome::Wait { start, firmly } => found.hold(start, firmly),
+                        Outcome::Hit(span) => found.spans.push(span),
+                    }
+                }
+            }
+        }
+        if effort != Effort::Last {
+            tails::hold(index, dense, text, effort, found);
+        }
+        self.ends.extend(found.spans[first_new..].iter().map(|span| span.end));
+        self.from = found.held.max(self.from);
+    }
+
+    pub(crate) fn shift(&mut self, by: usize) {
+        self.from -= by;
+        self.ends.retain(|&end| end >= by);
+        self.ends.iter_mut().for_each(|end| *end -= by);
+        self.ends.sort_unstable();
+        self.ends.dedup();
+    }
+}

@@ -1,0 +1,96 @@
+//! Credentials in URLs and connection strings.
+
+use super::{
+    Policy, rule,
+    scan::{Hit, Holding, Input, Scan, Stop, require},
+    triggers::Trigger,
+    verdict::is_placeholder,
+};
+use crate::{
+    class::{ALNUM, Class, DIGIT, NAME},
+    classify::scheme_end,
+    findings::{Claim, RELEASABLE},
+    names::{Meaning, meaning},
+    shape::{is_random, is_wordy},
+};
+
+/// Cloud databases take signed requests as passwords, which are this long at most.
+const MAX_USERINFO: usize = 4096;
+/// How far a password may go on past a `/`, `?` or `#` that should have been escaped.
+const MAX_UNESCAPED: usize = 96;
+
+static USER: Class = Class::visible_but(b"\"'`<>\\/?#:[]");
+static AUTHORITY: Class = Class::visible_but(b"\"`<>\\/?#");
+static UNESCAPED: Class = Class::visible_but(b"\"'`<>\\@:");
+
+/// Tries the `://` at the trigger.
+pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
+    require(input.has(trigger.at(), b"://")? && ALNUM.has(input.before(trigger.at())))?;
+    let (start, end) = userinfo(input, trigger.at() + 3)?;
+    require(!is_placeholder(&input.text[start..end]))?;
+    Ok(Hit::new(start..end, Claim::Context(rule::USERINFO), None))
+}
+
+/// The secret in the authority at `at`: a password, or a token in place of the user.
+fn userinfo(input: Input<'_>, at: usize) -> Scan<(usize, usize)> {
+    let text = input.text;
+    let may_be_token =
+        || text.len() - at >= 8 && !text[at..].contains(&b'.') && !is_wordy(&text[at..]);
+    let user_end = input.run(at, &USER, 512).holding(at, may_be_token)?;
+    let user = &text[at..user_end];
+    let token = |len: usize| (len >= 8 && is_random(&user[..len])).then_some((at, at + len));
+    if input.byte(user_end).holding(at, may_be_token)? != b':' {
+        return user.iter().position(|&b| b == b'@').and_then(token).ok_or(Stop::Miss);
+    }
+
+    let start = user_end + 1;
+    let lone = token(user.len()).filter(|_| user.len() >= 20 && !user.contains(&b'.'));
+    let firm = || {
+        let port = DIGIT.all(&text[start..]) && text.len() - start <= 5;
+        lone.is_some() || (text.len() - start > RELEASABLE && !port)
+    };
+    let end = password_end(input, start).holding(lone.map_or(start, |_| at), firm);
+    let end = match end {
+        // `token@host:port`.
+        Err(Stop::Miss) => {
+            return user.iter().position(|&b| b == b'@').and_then(token).ok_or(Stop::Miss);
+        }
+        end => end?,
+    };
+    match &text[start..end] {
+        b"" | b"x-oauth-basic" => lone.ok_or(Stop::Miss),
+        _ => Ok((start, end)),
+    }
+}
+
+/// The `@` after the password at `start`.
+fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
+    let end = input.run(start, &AUTHORITY, MAX_USERINFO)?;
+    let authority = &input.text[start..end];
+    // In a list of quoted URLs, an apostrophe ends this one.
+    let closing = authority.windows(2).position(|w| w[0] == b'\'' && !ALNUM.has(w[1]));
+    let authority = &authority[..closing.unwrap_or(authority.len())];
+    if let Some(at) = authority.iter().rposition(|&b| b == b'@') {
+        return Ok(start + at);
+    }
+    let port = DIGIT.all(authority) || is_placeholder(authority);
+    require(!port && closing.is_none() && matches!(input.byte(end)?, b'/' | b'?' | b'#'))?;
+    let end = input.run(end, &UNESCAPED, MAX_UNESCAPED)?;
+    require(input.byte(end)? == b'@').map(|()| end)
+}
+
+/// The password or token of a value that is a URL.
+pub(crate) fn userinfo_secret(value: &[u8]) -> Option<&[u8]> {
+    let input = Input { text: value, at_end: true, policy: Policy::Standard };
+    let (start, end) = userinfo(input, scheme_end(value)? + 3).ok()?;
+    Some(&value[start..end])
+}
+
+/// The values under a secret's name in a query or a connection string.
+pub(crate) fn query_secrets(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|b| matches!(b, b'?' | b'&' | b';' | b' ')).filter_map(|field| {
+        let (name, rest) = field.split_at(NAME.run(field));
+        let secret = rest.strip_prefix(b"=").filter(|secret| !secret.is_empty())?;
+        (!matches!(meaning(name), Meaning::Neutral | Meaning::Metadata)).then_some(secret)
+    })
+}

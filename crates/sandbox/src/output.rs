@@ -1,0 +1,39 @@
+use std::{io, os::fd::OwnedFd, sync::Arc};
+
+use rustix::{buffer::spare_capacity, io::Errno};
+use tokio::io::{Interest, unix::AsyncFd};
+
+/// The reading end of a child's output: a pipe or a pseudo-terminal.
+#[derive(Debug)]
+pub struct Output(pub(crate) Arc<AsyncFd<OwnedFd>>);
+
+impl Output {
+    pub(crate) fn new(fd: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&fd, true)?;
+        Ok(Self(Arc::new(crate::os::watch(fd)?)))
+    }
+
+    /// Reads into the spare capacity of `buffer`. `None` if there is nothing yet, and 0 at the end.
+    ///
+    /// # Errors
+    ///
+    /// If the read fails.
+    pub fn try_read(&self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        match rustix::io::retry_on_intr(|| rustix::io::read(&*self.0, spare_capacity(buffer))) {
+            Err(Errno::AGAIN) => Ok(None),
+            // How a pseudo-terminal says that its other side is closed.
+            Err(Errno::IO) => Ok(Some(0)),
+            read => Ok(Some(read?)),
+        }
+    }
+
+    /// As [`try_read`](Self::try_read), waiting for something to read. Safe to cancel.
+    ///
+    /// # Errors
+    ///
+    /// If the read fails.
+    pub async fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let read = |_: &OwnedFd| self.try_read(buffer)?.ok_or(io::ErrorKind::WouldBlock.into());
+        self.0.async_io(Interest::READABLE, read).await
+    }
+}

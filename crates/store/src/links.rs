@@ -1,0 +1,134 @@
+//! `state/links.json`: which project folder belongs to which profile.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use keyfold_core::ProfileName;
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, Home, StoreError, files};
+
+const VERSION: u32 = 1;
+
+/// A project folder that is tied to a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Link {
+    /// The folder, with every symbolic link resolved.
+    pub folder: PathBuf,
+    /// The profile's name.
+    pub profile: String,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Links {
+    version: u32,
+    links: Vec<Link>,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+impl Link {
+    /// The innermost of `links` that holds `path`.
+    pub fn holding<'a>(links: &'a [Self], path: &Path) -> Option<&'a Self> {
+        let around = links.iter().filter(|link| path.starts_with(&link.folder));
+        around.max_by_key(|link| link.folder.as_os_str().len())
+    }
+}
+
+impl Home {
+    fn links_file(&self) -> PathBuf {
+        self.state().join("links.json")
+    }
+
+    /// Every link, oldest first.
+    ///
+    /// # Errors
+    ///
+    /// If the file is damaged or was written by a newer keyfold.
+    pub fn links(&self) -> Result<Vec<Link>, StoreError> {
+        let path = self.links_file();
+        let Some(text) = files::read_text(&path, Access::Owner)? else { return Ok(Vec::new()) };
+        let damaged = |error: serde_json::Error| StoreError::Syntax {
+            path: path.clone(),
+            line: error.line(),
+            column: error.column(),
+            problem: "the file is damaged\nhint: mend it, or remove it and link the folders again"
+                .into(),
+        };
+        match serde_json::from_str(&text).map_err(damaged)? {
+            Versioned { version: ..=VERSION } => {
+                Ok(serde_json::from_str::<Links>(&text).map_err(damaged)?.links)
+            }
+            Versioned { version } => Err(StoreError::NewerFormat { path, version }),
+        }
+    }
+
+    /// Ties `folder` to a profile, and returns its resolved path.
+    ///
+    /// # Errors
+    ///
+    /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
+    pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, StoreError> {
+        self.profile_folder(name)?;
+        let resolved = folder.canonicalize().and_then(|path| path.read_dir().map(|_| path));
+        let link = Link {
+            folder: resolved.map_err(StoreError::io("link", folder))?,
+            profile: name.to_string(),
+        };
+        crate::profile::read_variables(&link.folder, Access::Owner)?;
+        self.edit_links(|links| {
+            match links.iter().find(|old| old.folder == link.folder) {
+                Some(old) if *old != link => {
+                    let Link { folder, profile } = old.clone();
+                    return Err(StoreError::AlreadyLinked { folder, profile });
+                }
+                Some(_) => {}
+                None => links.push(link.clone()),
+            }
+            Ok(link.folder)
+        })
+    }
+
+    /// Ends the link of `folder`, which need not exist any more, and returns it.
+    ///
+    /// # Errors
+    ///
+    /// If it has none.
+    pub fn unlink(&self, folder: &Path) -> Result<Link, StoreError> {
+        let resolved = folder.canonicalize().or_else(|_| std::path::absolute(folder));
+        let folder = resolved.map_err(StoreError::io("unlink", folder))?;
+        self.edit_links(|links| match links.iter().position(|link| link.folder == folder) {
+            Some(index) => Ok(links.remove(index)),
+            None => Err(StoreError::NotLinked(folder)),
+        })
+    }
+
+    pub(crate) fn unlink_profile(&self, name: &ProfileName) -> Result<(), StoreError> {
+        self.edit_links(|links| {
+            links.retain(|link| link.profile != name.as_str());
+            Ok(())
+        })
+    }
+
+    fn edit_links<T>(
+        &self,
+        edit: impl FnOnce(&mut Vec<Link>) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let path = self.links_file();
+        let lock = files::open_append(&path.with_extension("lock"))?;
+        lock.lock().map_err(StoreError::io("lock", &path))?;
+        let mut links = self.links()?;
+        let result = edit(&mut links)?;
+        let json = serde_json::to_vec_pretty(&Links { version: VERSION, links });
+        files::replace(
+            &path,
+            &json.map_err(io::Error::from).map_err(StoreError::io("write", &path))?,
+        )?;
+        Ok(result)
+    }
+}
