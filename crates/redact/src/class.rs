@@ -48,8 +48,8 @@ impl Class {
     }
 
     #[inline]
-    pub(crate) fn has(&self, byte: u8) -> bool {
-        self.0[usize::from(byte)]
+    pub(crate) const fn has(&self, byte: u8) -> bool {
+        self.0[byte as usize]
     }
 
     pub(crate) fn all(&self, bytes: &[u8]) -> bool {

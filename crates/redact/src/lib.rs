@@ -20,6 +20,7 @@
 
 #[cfg(feature = "tokio")]
 mod async_writer;
+mod block;
 mod class;
 mod classify;
 mod findings;
@@ -29,6 +30,7 @@ mod log_writer;
 mod mask;
 mod masker;
 mod names;
+mod noise;
 mod patterns;
 mod redactor;
 mod shape;

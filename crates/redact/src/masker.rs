@@ -62,12 +62,11 @@ impl Masker {
             self.window.push(&[], true);
         }
         let Self { window, findings, .. } = self;
-        let text = &window.text[..];
+        let text = window.text();
         (findings.held, findings.held_firmly) = (text.len(), text.len());
         self.known.scan(config.index(), text, effort, findings);
         // A word may start where a colour code was, or where a known value ends.
-        let known_ends = self.known.ends.iter().copied();
-        self.patterns.scan(text, window.gaps().chain(known_ends), at_end, findings);
+        self.patterns.scan(text, window.gaps(), &self.known.ends, at_end, findings);
         findings.merge();
 
         let decided = if effort == Effort::Idle { findings.held_firmly } else { findings.held };
@@ -113,7 +112,7 @@ impl Masker {
             return;
         }
         let kept = !beheaded && span.end - span.start <= MAX_KEPT;
-        let text = if kept { &self.window.text[span.start..span.end] } else { &[] };
+        let text = if kept { &self.window.text()[span.start..span.end] } else { &[] };
         if !matches!(span.claim, Claim::Known { .. }) && config.is_public(text) {
             return;
         }

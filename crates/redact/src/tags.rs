@@ -4,11 +4,7 @@ use std::{borrow::Cow, str::FromStr};
 
 use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
 
-use crate::{
-    class::Class,
-    findings::RELEASABLE,
-    window::{visible, with_block},
-};
+use crate::{block::Blocks, class::Class, findings::RELEASABLE, noise::visible};
 
 /// How far from an opening tag in the middle of a line its closing tag may end.
 const MAX_INLINE: usize = 64 << 10;
@@ -62,17 +58,12 @@ fn find_angle<S: Simd>(
     second: u8,
     confirm: impl Fn(usize) -> bool,
 ) -> Option<usize> {
+    let mut blocks = Blocks::<65>::of(bytes);
     for base in (0..bytes.len()).step_by(64) {
-        let mut found = with_block::<65, _>(
-            bytes,
-            base,
-            #[inline(always)]
-            |block| {
-                let next = u8x64::from_slice(simd, &block[1..]) | 0x20;
-                (u8x64::from_slice(simd, &block[..64]).simd_eq(b'<') & next.simd_eq(second | 0x20))
-                    .to_bitmask()
-            },
-        );
+        let block = blocks.at(base);
+        let (this, next) =
+            (u8x64::from_slice(simd, &block[..64]), u8x64::from_slice(simd, &block[1..]));
+        let mut found = (this.simd_eq(b'<') & (next | 0x20).simd_eq(second | 0x20)).to_bitmask();
         while found != 0 {
             let at = base + found.trailing_zeros() as usize;
             if confirm(at) {

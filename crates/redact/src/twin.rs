@@ -126,6 +126,7 @@ fn input(rng: &mut Rng, values: &[String], tokens: &[String], glued: bool) -> Ve
         "\nDB_PW=", "password", "\"api_key\": \"", "token", "--password ", "key", "Authorization: ",
         "Bearer ", "Cookie: sid=", "; b=", "https://", "redis://u:", "?sig=", "\nNAME=", "word", "1234",
         "-----BEGIN PRIVATE KEY-----\n", "-----END PRIVATE KEY-----", "secret: str = ", "<secret>",
+        "LS0tLS1CRUdJTiBFQyBQUklWQVRFIEtFWS0tLS0tCkZBS0VGQUtFRkFLRUZBS0U",
     ];
     let mut input = Vec::new();
     for _ in 0..rng.usize(1..50) {

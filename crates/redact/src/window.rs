@@ -1,200 +1,186 @@
 //! The recent input, as it came and with colour codes and invisible characters taken out.
 
-use fearless_simd::{Level, Simd, dispatch, prelude::*, u8x64};
+use fearless_simd::{Level, Simd, dispatch};
 
-const ESC: u8 = 0x1b;
+use crate::{
+    block::Blocks,
+    noise::{self, Noise, noise},
+};
+
 /// A run of colour codes and invisible characters counts as text past this length, which keeps the
 /// window bounded.
-pub(crate) const MAX_GAP: usize = 96;
+const MAX_GAP: usize = 128;
 
-/// Matchers read `text`; output is copied from `raw`.
+/// Matchers read the text; output is copied from `raw`.
 #[derive(Default)]
 pub(crate) struct Window {
     pub(crate) raw: Vec<u8>,
-    pub(crate) text: Vec<u8>,
-    gaps: Vec<Gap>,
-    /// How much of `raw` has been read into `text`. The rest is an unfinished code or character.
+    /// How much of `raw` has been read. The rest is an unfinished code or character.
     read: usize,
+    gaps: Vec<Gap>,
+    /// The text and some room after it. With no gap, `raw` is the text and this is not used.
+    stripped: Vec<u8>,
 }
 
-/// Bytes of `raw` that are not in `text`.
-#[derive(Clone, Copy)]
+/// Bytes of `raw` that are not in the text.
+#[derive(Clone, Copy, Default)]
 struct Gap {
-    /// The position in `text` that they come before.
-    at: usize,
+    /// The position in the text that they come before.
+    at: u32,
     /// The length of this gap and all earlier ones.
-    total: usize,
-}
-
-enum Noise {
-    No,
-    Unfinished,
-    Of(usize),
+    total: u32,
 }
 
 impl Window {
+    pub(crate) fn text(&self) -> &[u8] {
+        match self.gaps.last() {
+            Some(last) => &self.stripped[..self.read - last.total as usize],
+            None => &self.raw[..self.read],
+        }
+    }
+
     pub(crate) fn push(&mut self, input: &[u8], at_end: bool) {
         self.raw.extend_from_slice(input);
-        self.text.reserve(self.raw.len() - self.read);
         dispatch!(Level::new(), simd => self.strip(simd, at_end));
     }
 
     #[inline(always)]
     fn strip<S: Simd>(&mut self, simd: S, at_end: bool) {
-        let mut base = self.read;
-        while base < self.raw.len() {
-            let mut suspects = with_block::<65, _>(
-                &self.raw,
-                base,
-                #[inline(always)]
-                |block| suspects(simd, block),
-            );
-            while suspects != 0 {
-                let at = base + suspects.trailing_zeros() as usize;
-                suspects &= suspects - 1;
-                match noise(&self.raw[at..]) {
-                    Noise::Of(len) => self.skip(at, len),
-                    Noise::Unfinished if !at_end => return self.keep_until(at),
-                    _ => {}
+        let Self { raw, read, gaps, stripped } = self;
+        let (raw, mut blocks, mut base) = (&raw[..], Blocks::of(raw), *read);
+        while base < raw.len() && noise::is_plain(simd, blocks.at(base)) {
+            base += 64;
+        }
+        if base >= raw.len() && gaps.is_empty() {
+            *read = raw.len();
+            return;
+        }
+
+        stripped.resize(stripped.len().max(raw.len() + 64), 0);
+        let mut copier = Copier::new(raw, *read, stripped, gaps);
+        *read = raw.len();
+        'blocks: while base < raw.len() {
+            let block = blocks.at(base);
+            if noise::is_plain(simd, block) {
+                base += 64;
+                continue;
+            }
+            // Codes in a row are skipped as one, unless that might pass the limit.
+            let codes = noise::codes(simd, block) * u64::from(copier.gap + 64 <= MAX_GAP);
+            let mut starts = noise::suspects(simd, block) & !(codes & codes << 1);
+            while starts != 0 {
+                let bit = starts.trailing_zeros();
+                let at = base + bit as usize;
+                starts &= starts - 1;
+                match (codes >> bit).trailing_ones() {
+                    0 => match noise(&raw[at..]) {
+                        Noise::Of(len) => copier.skip(at, len),
+                        Noise::Unfinished if !at_end => {
+                            *read = at;
+                            break 'blocks;
+                        }
+                        _ => {}
+                    },
+                    len => copier.skip(at, len as usize),
                 }
             }
             base += 64;
         }
-        self.keep_until(self.raw.len());
-    }
-
-    #[inline]
-    fn keep_until(&mut self, end: usize) {
-        self.text.extend_from_slice(&self.raw[self.read..end]);
-        self.read = end;
-    }
-
-    #[inline]
-    fn skip(&mut self, at: usize, len: usize) {
-        self.keep_until(at);
-        let here = self.text.len();
-        let before = |gaps: &[Gap]| gaps.last().map_or(0, |gap| gap.total);
-        match self.gaps.split_last_mut() {
-            Some((last, earlier)) if last.at == here => {
-                if last.total - before(earlier) + len > MAX_GAP {
-                    return;
-                }
-                last.total += len;
-            }
-            _ => self.gaps.push(Gap { at: here, total: before(&self.gaps) + len }),
+        if !copier.gaps.is_empty() {
+            copier.copy_until(*read);
         }
-        self.read += len;
     }
 
     /// Where in `raw` the text before `position` ends.
+    #[inline]
     pub(crate) fn raw_end(&self, position: usize) -> usize {
-        position + self.skipped(self.gaps.partition_point(|gap| gap.at < position))
+        position + skipped(&self.gaps[..self.gaps_before(position)])
     }
 
     /// Where in `raw` the text from `position` on starts.
+    #[inline]
     pub(crate) fn raw_start(&self, position: usize) -> usize {
-        position + self.skipped(self.gaps.partition_point(|gap| gap.at <= position))
+        position + skipped(&self.gaps[..self.gaps_before(position + 1)])
     }
 
-    fn skipped(&self, gaps: usize) -> usize {
-        self.gaps[..gaps].last().map_or(0, |gap| gap.total)
+    #[inline]
+    fn gaps_before(&self, position: usize) -> usize {
+        self.gaps.partition_point(|gap| (gap.at as usize) < position)
     }
 
-    /// The positions in `text` where something was taken out.
+    /// The positions in the text where something was taken out, in order.
     pub(crate) fn gaps(&self) -> impl Iterator<Item = usize> {
-        self.gaps.iter().map(|gap| gap.at)
+        self.gaps.iter().map(|gap| gap.at as usize)
     }
 
     /// Forgets the text before `position`, and returns how much of `raw` went with it.
     pub(crate) fn trim(&mut self, position: usize) -> usize {
-        let raw = self.raw_end(position);
-        self.raw.drain(..raw);
-        self.text.drain(..position);
-        self.read -= raw;
-        self.gaps.drain(..self.gaps.partition_point(|gap| gap.at < position));
-        for gap in &mut self.gaps {
-            gap.at -= position;
-            gap.total -= raw - position;
+        let (raw, len) = (self.raw_end(position), self.text().len());
+        self.gaps.drain(..self.gaps_before(position));
+        if !self.gaps.is_empty() {
+            self.stripped.copy_within(position..len, 0);
         }
+        for gap in &mut self.gaps {
+            gap.at -= position as u32;
+            gap.total -= (raw - position) as u32;
+        }
+        self.raw.drain(..raw);
+        self.read -= raw;
         raw
     }
 }
 
-/// Calls `work` on the `N` bytes at `start`, with zeros in place of those past the end.
-#[inline(always)]
-pub(crate) fn with_block<const N: usize, T>(
-    bytes: &[u8],
-    start: usize,
-    work: impl FnOnce(&[u8; N]) -> T,
-) -> T {
-    let rest = bytes.get(start..).unwrap_or_default();
-    let mut padded;
-    work(match rest.first_chunk() {
-        Some(block) => block,
-        None => {
-            padded = [0; N];
-            padded[..rest.len()].copy_from_slice(rest);
-            &padded
-        }
-    })
+fn skipped(gaps: &[Gap]) -> usize {
+    gaps.last().map_or(0, |gap| gap.total as usize)
 }
 
-/// The bytes of a block that may start a colour code or an invisible character.
-#[inline(always)]
-fn suspects<S: Simd>(simd: S, block: &[u8; 65]) -> u64 {
-    let bytes = u8x64::from_slice(simd, &block[..64]);
-    let escapes = bytes.simd_eq(ESC);
-    if !(escapes | bytes.simd_ge(0xc2)).any_true() {
-        return 0;
-    }
-    // A zero may be the padding after an unfinished character.
-    let next = u8x64::from_slice(simd, &block[1..]);
-    let pair = bytes.simd_eq(0xc2) & next.simd_eq(0xad)
-        | bytes.simd_eq(0xe2) & (next & 0xfe).simd_eq(0x80)
-        | bytes.simd_eq(0xef) & (next & 0xfc).simd_eq(0xb8)
-        | bytes.simd_eq(0xf3) & next.simd_eq(0xa0)
-        | bytes.simd_ge(0xc2) & next.simd_eq(0);
-    (escapes | pair).to_bitmask()
+/// Copies what lies between the gaps.
+struct Copier<'a> {
+    raw: &'a [u8],
+    text: &'a mut [u8],
+    gaps: &'a mut Vec<Gap>,
+    from: usize,
+    to: usize,
+    /// The length of the gap that ends at `from`, or zero.
+    gap: usize,
 }
 
-#[inline]
-fn noise(bytes: &[u8]) -> Noise {
-    match bytes {
-        [ESC, b'[', rest @ ..] => {
-            let parameters = rest.iter().take(MAX_GAP - 3).take_while(|b| matches!(b, 0x30..=0x3f));
-            let len = parameters.count();
-            match rest.get(len) {
-                Some(0x40..=0x7e) => Noise::Of(len + 3),
-                Some(_) => Noise::No,
-                None => Noise::Unfinished,
+impl<'a> Copier<'a> {
+    #[inline(always)]
+    fn new(raw: &'a [u8], read: usize, text: &'a mut [u8], gaps: &'a mut Vec<Gap>) -> Self {
+        let (from, to, gap) = match gaps.split_last() {
+            Some((last, earlier)) => {
+                let to = read - last.total as usize;
+                let open = last.at as usize == to;
+                (read, to, if open { last.total as usize - skipped(earlier) } else { 0 })
             }
-        }
-        [ESC, b'(', b'B', ..] => Noise::Of(3),
-        // The soft hyphen.
-        [0xc2, 0xad, ..] => Noise::Of(2),
-        // Zero-width characters, direction marks and invisible operators.
-        [0xe2, 0x80, 0x8b..=0x8f | 0xaa..=0xae, ..] | [0xe2, 0x81, 0xa0..=0xa9, ..] => Noise::Of(3),
-        // Variation selectors and the byte-order mark.
-        [0xef, 0xb8, 0x80..=0x8f, ..] | [0xef, 0xbb, 0xbf, ..] => Noise::Of(3),
-        // Tag characters.
-        [0xf3, 0xa0, 0x80 | 0x81, 0x80..=0xbf, ..] => Noise::Of(4),
-        [ESC | 0xc2 | 0xe2 | 0xef | 0xf3]
-        | [ESC, b'(']
-        | [0xe2, 0x80 | 0x81]
-        | [0xef, 0xb8 | 0xbb]
-        | [0xf3, 0xa0]
-        | [0xf3, 0xa0, 0x80 | 0x81] => Noise::Unfinished,
-        _ => Noise::No,
+            None => (0, 0, 0),
+        };
+        Self { raw, text, gaps, from, to, gap }
     }
-}
 
-/// `bytes` without colour codes and invisible characters.
-pub(crate) fn visible(bytes: &[u8]) -> impl Iterator<Item = u8> {
-    let mut rest = bytes;
-    std::iter::from_fn(move || {
-        while let Noise::Of(len) = noise(rest) {
-            rest = &rest[len..];
+    #[inline(always)]
+    fn copy_until(&mut self, end: usize) {
+        let (rest, room, len) =
+            (&self.raw[self.from..], &mut self.text[self.to..], end - self.from);
+        // Between colour codes the stretches are short, and a copy of fixed size needs no call.
+        if let (Some(from), Some(to)) = (rest.first_chunk::<64>(), room.first_chunk_mut()) {
+            *to = *from;
         }
-        rest.split_off_first().copied()
-    })
+        if len > 64 || rest.len() < 64 {
+            room[..len].copy_from_slice(&rest[..len]);
+        }
+        (self.from, self.to) = (end, self.to + len);
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, at: usize, len: usize) {
+        let joined = if at == self.from { self.gap } else { 0 };
+        if joined + len <= MAX_GAP {
+            self.copy_until(at);
+            (self.from, self.gap) = (at + len, joined + len);
+            self.gaps.truncate(self.gaps.len() - usize::from(joined > 0));
+            self.gaps.push(Gap { at: self.to as u32, total: (self.from - self.to) as u32 });
+        }
+    }
 }

@@ -1,11 +1,11 @@
 //! The text with white space squeezed out and spellings folded: what the filter reads.
 
-use fearless_simd::{Simd, prelude::*, u8x32};
+use fearless_simd::{Simd, prelude::*, u8x16, u8x32, u8x64};
 
-use crate::window::with_block;
+use crate::block::{Blocks, first_word, word_mask};
 
-/// Zeros after the end, so that a vector can be stored and a gram loaded anywhere.
-const PADDING: usize = 32;
+/// Room after the end, so that a block can be stored and a gram loaded anywhere.
+const PADDING: usize = 80;
 
 /// White space and control characters, which may break a value without hiding it.
 #[inline]
@@ -26,11 +26,7 @@ pub(super) fn fold(byte: u8) -> u8 {
 /// The first 8 of `bytes`, folded, with zeros for any that are missing.
 #[inline]
 pub(super) fn gram_of(bytes: &[u8]) -> u64 {
-    let fold_all = |word: &[u8; 8]| u64::from_le_bytes(word.map(fold));
-    match bytes.first_chunk() {
-        Some(word) => fold_all(word),
-        None => with_block(bytes, 0, fold_all) & ((1 << (8 * bytes.len())) - 1),
-    }
+    u64::from_le_bytes(first_word(bytes).to_le_bytes().map(fold)) & word_mask(bytes.len())
 }
 
 #[derive(Default)]
@@ -42,14 +38,31 @@ pub(super) struct Dense {
     blocks: Vec<Block>,
 }
 
-/// 32 bytes of the text.
+/// 64 bytes of the text.
 #[derive(Clone, Copy, Default)]
 struct Block {
     /// A bit for each byte that was kept.
-    kept: u32,
+    kept: u64,
     /// How many were kept before it.
-    before: u32,
+    before: usize,
 }
+
+#[repr(align(64))]
+struct Aligned<T>(T);
+
+/// For each choice among 8 bytes, the shuffle that moves the chosen ones to the front.
+static SQUEEZE: Aligned<[[u8; 16]; 256]> = {
+    let mut shuffles = [[0; 16]; 256];
+    let mut cell = 0;
+    while cell < 256 * 8 {
+        let (choice, bit) = (cell / 8, cell % 8);
+        if choice >> bit & 1 != 0 {
+            shuffles[choice][(choice & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
+        }
+        cell += 1;
+    }
+    Aligned(shuffles)
+};
 
 impl Dense {
     #[inline(always)]
@@ -58,23 +71,30 @@ impl Dense {
         if self.bytes.len() < text.len() + PADDING {
             self.bytes.resize(text.len() + PADDING, 0);
         }
-        self.blocks.resize(text.len().div_ceil(32), Block::default());
+        self.blocks.resize(text.len().div_ceil(64), Block::default());
         let (out, mut len) = (&mut self.bytes[..], 0);
+        let mut source = Blocks::<72>::of(text);
         for (index, block) in self.blocks.iter_mut().enumerate() {
-            let bytes = with_block::<32, _>(
-                text,
-                32 * index,
-                #[inline(always)]
-                |b| u8x32::from_slice(simd, b),
-            );
-            let keep = bytes.simd_gt(b' ');
-            let folded = bytes.simd_eq(b'-').select(u8x32::splat(simd, b'+'), bytes | 0x20);
-            let folded = bytes.simd_eq(b'_').select(u8x32::splat(simd, b'/'), folded);
-            folded.compress(keep).store_slice(&mut out[len..len + 32]);
-            *block = Block { kept: keep.to_bitmask() as u32, before: len as u32 };
-            len += block.kept.count_ones() as usize;
+            let (bytes, room) = (source.at(64 * index), &mut out[len..len + PADDING]);
+            let kept = !u8x64::from_slice(simd, &bytes[..64]).simd_le(b' ').to_bitmask();
+            let mut filled = 0;
+            for at in (0..64).step_by(8) {
+                let choice = (kept >> at) as u8;
+                let shuffle = u8x16::load_array_ref(simd, &SQUEEZE.0[usize::from(choice)]);
+                let squeezed =
+                    u8x16::from_slice(simd, &bytes[at..at + 16]).swizzle_dyn_within_blocks(shuffle);
+                room[filled..filled + 8].copy_from_slice(&squeezed.as_array()[..8]);
+                filled += choice.count_ones() as usize;
+            }
+            *block = Block { kept, before: len };
+            len += kept.count_ones() as usize;
         }
-        out[len..len + PADDING].fill(0);
+        for chunk in out[..len.next_multiple_of(32)].as_chunks_mut::<32>().0 {
+            let bytes = u8x32::load_array_ref(simd, chunk);
+            let folded = bytes.simd_eq(b'-').select(u8x32::splat(simd, b'+'), bytes | 0x20);
+            bytes.simd_eq(b'_').select(u8x32::splat(simd, b'/'), folded).store_array(chunk);
+        }
+        out[len..len + 8].fill(0);
         (self.len, self.origin) = (len, from);
     }
 
@@ -82,24 +102,30 @@ impl Dense {
         self.len
     }
 
-    /// The bytes, and 7 zeros.
-    pub(super) fn padded(&self) -> &[u8] {
-        &self.bytes[..self.len + 7]
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 
     /// The 8 bytes at `at`.
     #[inline]
     pub(super) fn gram(&self, at: usize) -> u64 {
-        with_block(&self.bytes, at, |word| u64::from_le_bytes(*word))
+        first_word(&self.bytes[at..])
     }
 
-    /// Where the byte at `at` is in the text.
-    pub(super) fn position(&self, at: usize) -> usize {
-        let index = self.blocks.partition_point(|block| block.before as usize <= at) - 1;
-        let Block { mut kept, before } = self.blocks[index];
-        for _ in before as usize..at {
-            kept &= kept - 1;
+    /// Where the byte at `at` is in the text. `hint` remembers the block, for the next call.
+    #[inline]
+    pub(super) fn position(&self, at: usize, hint: &mut usize) -> usize {
+        if self.blocks[*hint].before > at {
+            *hint = 0;
         }
-        self.origin + 32 * index + kept.trailing_zeros() as usize
+        *hint += self.blocks[*hint + 1..].iter().take_while(|block| block.before <= at).count();
+        let Block { kept, before } = self.blocks[*hint];
+        let (mut offset, mut skip) = (0, (at - before) as u32);
+        for width in [32, 16, 8, 4, 2, 1] {
+            let lower = (kept >> offset & ((1 << width) - 1)).count_ones();
+            let beyond = u32::from(lower <= skip);
+            (offset, skip) = (offset + beyond * width, skip - beyond * lower);
+        }
+        self.origin + 64 * *hint + offset as usize
     }
 }

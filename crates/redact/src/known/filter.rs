@@ -1,63 +1,92 @@
-//! A Bloom filter over short byte strings, with both of a string's bits in one word.
+//! A Bloom filter over grams of 4 or 5 bytes, with both of a gram's bits in one word.
 
-/// Odd, with well-mixed bits: the fraction of the golden ratio.
-const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+use fearless_simd::{Simd, prelude::*, u8x32, u32x8};
+
+use crate::block::Blocks;
+
+/// Odd, with well-mixed bits.
+const FIRST: u32 = 0x9e37_79b1;
+const SECOND: u32 = 0x85eb_ca6b;
 
 pub(super) struct Filter {
     words: Box<[u32]>,
-    /// Shifted so that multiplying also drops the bytes past the gram's length.
-    multiplier: u64,
+    /// Which byte the gram's last 4 start at.
+    skew: usize,
 }
 
 impl Filter {
     /// Room for `count` grams of `len` bytes.
     pub(super) fn new(len: usize, count: usize) -> Self {
         // Sparse while that is cheap; past the second-level cache, misses cost more than false hits.
-        let words = (count * 4).min(count.max(1 << 16)).clamp(64, 1 << 22).next_power_of_two();
-        Self { words: vec![0; words].into(), multiplier: MIX << (64 - 8 * len) }
+        let words =
+            (count * 4).min((count / 2).max(1 << 16)).clamp(64, 1 << 22).next_power_of_two();
+        Self { words: vec![0; words].into(), skew: len - 4 }
     }
 
-    #[inline(always)]
-    fn locate(&self, gram: u64) -> (usize, u32, u32) {
-        let hash = gram.wrapping_mul(self.multiplier);
-        let word = (hash >> (64 - self.words.len().trailing_zeros())) as usize;
-        (word, (hash >> 37) as u32, (hash >> 32) as u32)
+    /// The gram's word, and its two bits. `suspects` does the same for 8 grams at once.
+    #[inline]
+    fn locate(&self, gram: u64) -> (usize, u32) {
+        let (head, tail) = (gram as u32, (gram >> (8 * self.skew)) as u32);
+        let hash = (head.wrapping_mul(FIRST) ^ tail).wrapping_mul(SECOND);
+        let bits = tail.wrapping_mul(FIRST);
+        ((hash >> self.shift()) as usize, 1 << (bits >> 27) | 1 << (bits >> 22 & 31))
+    }
+
+    #[inline]
+    fn shift(&self) -> u32 {
+        32 - self.words.len().trailing_zeros()
     }
 
     pub(super) fn insert(&mut self, gram: u64) {
-        let (word, a, b) = self.locate(gram);
-        self.words[word] |= 1u32.wrapping_shl(a) | 1u32.wrapping_shl(b);
+        let (word, bits) = self.locate(gram);
+        self.words[word] |= bits;
     }
 
-    #[inline(always)]
     pub(super) fn may_hold(&self, gram: u64) -> bool {
-        let (word, a, b) = self.locate(gram);
-        let word = self.words[word];
-        word.wrapping_shr(a) & word.wrapping_shr(b) & 1 != 0
+        let (word, bits) = self.locate(gram);
+        self.words[word] & bits == bits
     }
 
-    /// Lists each multiple of `STRIDE` at which `bytes` may have one of the grams.
+    /// Lists each multiple of `stride`, which divides 4, at which `bytes` may have a gram.
     #[inline(always)]
-    pub(super) fn suspects<const STRIDE: usize>(&self, bytes: &[u8], found: &mut Vec<u32>) {
-        let mut base = 0;
-        while let Some(block) = bytes[base..].first_chunk::<40>() {
-            for at in (0..32).step_by(STRIDE) {
-                self.check(&block[at..], base + at, found);
+    pub(super) fn suspects<S: Simd>(
+        &self,
+        simd: S,
+        bytes: &[u8],
+        stride: usize,
+        found: &mut Vec<u32>,
+    ) {
+        let words = &self.words[..];
+        let (shift, skew, one) = (self.shift(), self.skew & 1, u32x8::splat(simd, 1));
+        let (mut blocks, mut slots, mut bits) =
+            (Blocks::<{ BATCH + 1 }>::of(bytes), [0; BATCH / 4], [0; BATCH / 4]);
+        for phase in (0..4).step_by(stride) {
+            for base in (phase..bytes.len()).step_by(BATCH) {
+                let block = blocks.at(base);
+                for at in (0..BATCH).step_by(32) {
+                    let head: u32x8<S> = u8x32::from_slice(simd, &block[at..at + 32]).bitcast();
+                    let tail: u32x8<S> =
+                        u8x32::from_slice(simd, &block[at + skew..][..32]).bitcast();
+                    let mixed = (head * FIRST ^ tail) * SECOND;
+                    (mixed >> shift).store_slice(&mut slots[at / 4..][..8]);
+                    let other = tail * FIRST;
+                    (one << (other >> 27) | one << (other >> 22 & 31))
+                        .store_slice(&mut bits[at / 4..][..8]);
+                }
+                for eight in (0..BATCH / 4).step_by(8) {
+                    for at in eight..eight + 8 {
+                        if bits[at] & !words[slots[at] as usize] == 0 {
+                            note(found, base + 4 * at);
+                        }
+                    }
+                }
             }
-            base += 32;
-        }
-        for at in (base..bytes.len()).step_by(STRIDE) {
-            self.check(&bytes[at..], at, found);
-        }
-    }
-
-    #[inline(always)]
-    fn check(&self, bytes: &[u8], at: usize, found: &mut Vec<u32>) {
-        if bytes.first_chunk().is_some_and(|gram| self.may_hold(u64::from_le_bytes(*gram))) {
-            note(found, at);
         }
     }
 }
+
+/// How many bytes are hashed before their words are looked up.
+const BATCH: usize = 256;
 
 #[cold]
 #[inline(never)]

@@ -8,7 +8,7 @@ use super::{
     dense::{fold, is_space},
     escapes, parts,
 };
-use crate::{classify::scheme_end, patterns::vendor_prefix, shape::is_wordy, window::visible};
+use crate::{classify::scheme_end, noise::visible, patterns::vendor_prefix, shape::is_wordy};
 
 /// Longer forms are cut into overlapping slices, which bounds the hold-back.
 const MAX_FORM: usize = 1024;

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use fearless_simd::Simd;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use keyfold_core::Secret;
 
@@ -157,11 +158,8 @@ impl Tier {
     }
 
     #[inline(always)]
-    pub(super) fn suspects(&self, dense: &[u8], found: &mut Vec<u32>) {
-        match self.stride {
-            1 => self.filter.suspects::<1>(dense, found),
-            _ => self.filter.suspects::<4>(dense, found),
-        }
+    pub(super) fn suspects<S: Simd>(&self, simd: S, dense: &[u8], found: &mut Vec<u32>) {
+        self.filter.suspects(simd, dense, self.stride, found);
     }
 
     /// Where an anchor that holds one of the `suspects` would start, in a text of `len` bytes.

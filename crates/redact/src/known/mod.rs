@@ -70,16 +70,16 @@ impl Scanner {
         let first_new = found.spans.len();
         for tier in index.tiers() {
             suspects.clear();
-            dispatch!(Level::new(), _simd => tier.suspects(dense.padded(), suspects));
+            dispatch!(Level::new(), simd => tier.suspects(simd, dense.bytes(), suspects));
             // A long form has many anchors: one extension settles all those of an occurrence.
-            let mut settled = (u32::MAX, 0, 0);
+            let (mut settled, mut block) = ((u32::MAX, 0, 0), 0);
             for at in tier.anchor_starts(suspects, dense.len()) {
                 for anchor in tier.anchors(dense.gram(at)) {
                     let diagonal = at.wrapping_sub(anchor.offset());
                     if (anchor.form, diagonal) == (settled.0, settled.1) && at < settled.2 {
                         continue;
                     }
-                    let (start, at_end) = (dense.position(at), effort == Effort::Last);
+                    let (start, at_end) = (dense.position(at, &mut block), effort == Effort::Last);
                     let (outcome, reached) =
                         index.extend(anchor.form, anchor.offset(), text, start, at_end);
                     settled = (anchor.form, diagonal, at + reached);

@@ -33,8 +33,6 @@ pub(super) enum Trust {
     Body,
     /// Anything may start so: the length must be right too.
     Exact,
-    /// Base64 of a PEM block, whose label must name a private key.
-    PrivateKey,
 }
 
 const fn part(class: &'static Class, min: u16, max: u16, then: &'static str) -> Part {
@@ -71,6 +69,10 @@ impl Format {
 
     const fn keeping_prefix(self) -> Self {
         Self { keeps_prefix: true, ..self }
+    }
+
+    pub(super) const fn first_part(&self) -> &Part {
+        if let [first, ..] = self.parts { first } else { &self.last }
     }
 
     /// Whether a shape could start with `len` characters of base64url and then `next`.
@@ -387,7 +389,6 @@ pub(super) static PREFIXED: &[Format] = &[
     // Formats of no one vendor.
     likely("jwt", "eyJ", &URL64, 8).after(&[part(&PADDED, 7, 4096, ".")]).joined("."),
     likely("jwt", "eyJ", &URL64, 16).after(&[part(&URL64, 7, 256, "."), part(&URL64, 0, 7, ".")]).joined("."),
-    Format { trust: Trust::PrivateKey, ..sure("private-key", "LS0tLS1CRUdJTi", &BASE64, 42) },
 ];
 
 const HARNESS: &[Part] = &[part(&URL64, 22, 22, "."), part(&ALNUM, 24, 24, ".")];

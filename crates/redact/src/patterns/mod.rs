@@ -6,6 +6,8 @@
 mod assignment;
 mod formats;
 mod header;
+mod heads;
+mod masks;
 mod pem;
 mod scan;
 mod token;
@@ -38,6 +40,9 @@ pub enum Policy {
     /// end of its line, and so is a random-looking value under a name that says nothing.
     EnvDump,
 }
+
+/// How far before a trigger its keyword or its escape may be.
+const LOOK_BEHIND: usize = assignment::MAX_NAME + 8;
 
 /// The ids of the rules that go by context.
 mod rule {
@@ -85,33 +90,36 @@ impl Scanner {
 
     /// Where the next pass starts.
     pub(crate) fn from(&self) -> usize {
-        self.tokens.from.min(self.names.from).min(self.urls.from).min(self.keys.from)
+        let lanes = [&self.tokens, &self.names, &self.urls, &self.keys];
+        lanes.iter().fold(usize::MAX, |from, lane| from.min(lane.from))
     }
 
     pub(crate) fn shift(&mut self, by: usize) {
-        for lane in [&mut self.tokens, &mut self.names, &mut self.urls, &mut self.keys] {
+        let Self { tokens, names, urls, keys, .. } = self;
+        for lane in [tokens, names, urls, keys] {
             lane.from -= by;
         }
     }
 
-    /// Scans on from the last pass. A word may also start at each of the `cuts`.
+    /// Scans on from the last pass. A word may also start at the `gaps` and the `ends`.
     pub(crate) fn scan(
         &mut self,
         text: &[u8],
-        cuts: impl Iterator<Item = usize>,
+        gaps: impl Iterator<Item = usize>,
+        ends: &[usize],
         at_end: bool,
         found: &mut Findings,
     ) {
         let input = Input { text, at_end, policy: self.policy };
-        let from = self.from().saturating_sub(assignment::MAX_NAME);
-        self.triggers.reset(from, text.len(), cuts);
+        let from = self.from().saturating_sub(LOOK_BEHIND);
+        self.triggers.reset(from, text.len(), gaps, ends);
         dispatch!(Level::new(), simd => self.triggers.find(simd, input));
         self.confirm(input, found);
     }
 
     fn confirm(&mut self, input: Input<'_>, found: &mut Findings) {
         let Triggers { words, names, marks, .. } = &self.triggers;
-        let (all, marks_seen) = (input.text.len(), input.text.len().saturating_sub(2));
+        let (all, marks_seen) = (input.text.len(), input.text.len().saturating_sub(1));
         self.tokens.run(input, words, all, token::at, found);
         self.names.run(input, names, all, assignment::at, found);
         self.urls.run(input, marks, marks_seen, url::at, found);

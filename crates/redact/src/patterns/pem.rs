@@ -3,14 +3,17 @@
 //! The `BEGIN` and `END` lines stay. So does whatever stands between the lines of a body and is
 //! more than a line break, such as line numbers or a log's time stamps.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+
 use super::{
     rule,
-    scan::{Hit, Hold, Input, MORE, Rest, Scan, Stop, require},
+    scan::{Hit, Hold, Holding, Input, MORE, Rest, Scan, Stop, require},
     triggers::Trigger,
 };
 use crate::{
-    class::{BASE64, Class},
+    class::{ALNUM, BASE64, Class, ends_word},
     findings::{Claim, RELEASABLE},
+    mask,
     shape::is_wordy,
 };
 
@@ -26,15 +29,32 @@ pub(super) enum Place {
     InLine,
 }
 
-/// Tries the `--B` at the trigger.
+/// Tries the `-B` or `S0` at the trigger.
 pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     static LABEL: Class = Class::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ");
-    require(input.has(trigger.at(), b"--BEGIN ")?)?;
-    let end = input.run(trigger.at() + 2, &LABEL, 64)?;
+    if input.before(trigger.at()) == b'L' {
+        return encoded(input, trigger.at() - 1);
+    }
+    require(input.has(trigger.at(), b"-BEGIN ")? && input.before(trigger.at()) == b'-')?;
+    let end = input.run(trigger.at() + 1, &LABEL, 64)?;
     let label = &input.text[trigger.at()..end];
     require(label.ends_with(b" PRIVATE KEY") || label.ends_with(b" PRIVATE KEY BLOCK"))?;
     require(input.has(end, b"-----")?)?;
     Ok(Hit { start: end, end: end + 5, claim: None, rest: Some(Rest::Pem(Place::AfterHeader)) })
+}
+
+/// A whole PEM block in base64.
+fn encoded(input: Input<'_>, start: usize) -> Scan<Hit> {
+    const BEGIN: &[u8] = b"LS0tLS1CRUdJTi";
+    /// Enough for the longest label.
+    const HEAD: usize = 56;
+    require(ends_word(&input.text[..start], &ALNUM))?;
+    require(input.has(start, BEGIN).holding(start, || false)?)?;
+    let firm = || input.text.len() - start > HEAD - RELEASABLE;
+    let end = input.run(start, &BASE64, HEAD).holding(start, firm)?;
+    let head = STANDARD.decode(&input.text[start..end]).unwrap_or_default();
+    require(head.windows(11).any(|label| label == b"PRIVATE KEY"))?;
+    Ok(Hit::new(start..end, Claim::Context(rule::PRIVATE_KEY), Some(Rest::Pem(Place::InLine))))
 }
 
 /// Finds the next stretch of the body from `from` on.
@@ -86,6 +106,11 @@ impl Search<'_> {
         while self.at < limit && !(at_end && self.at >= text.len()) {
             let (start, byte) = (self.at, self.input.byte(self.at)?);
             if byte == b'-' && self.input.has(start, b"-----END")? {
+                return Ok(None);
+            }
+            if byte == b'[' && self.input.has(start, mask::OPEN)? {
+                // The body has been through a redactor already.
+                self.short = None;
                 return Ok(None);
             }
             let end = line_end(text, start, FULL);

@@ -2,19 +2,16 @@
 
 use std::sync::LazyLock;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-
 use super::{
     formats::{Format, PREFIXED, Part, SHAPES, Trust},
-    pem::Place,
     scan::{Hit, Holding, Input, Reach, Rest, Scan, Stop, require},
     triggers::Trigger,
 };
 use crate::{
-    class::{ALNUM, BASE64, URL64, ends_word},
+    block::{first_word, word_mask},
+    class::{ALNUM, BASE64, Class, URL64, ends_word},
     findings::{Claim, RELEASABLE},
     shape::{is_random, is_wordy},
-    window::with_block,
 };
 
 /// A body this long and random is masked under a sure prefix, even if it is cut short.
@@ -22,10 +19,18 @@ const MIN_CUT: usize = 16;
 /// How much of a body is read to judge it.
 const SAMPLE: usize = 48;
 
+const SLOTS: usize = 1 << 13;
+/// The shortest token that is recognised as the later part of an identifier.
+pub(super) const MIN_JOINED: usize = 24;
+/// No shape starts with a longer run of base64url.
+pub(super) const MAX_SHAPE_START: usize = 85;
+
+static TOKEN: Class = Class::alnum_and(b":=%+/-._~");
+
 /// The prefixed formats, chained by a hash of their first 3 bytes, longest prefix first.
 struct Table {
     /// The first link of each chain. Link 0 is no format.
-    slots: [u16; 1 << 13],
+    slots: [u16; SLOTS],
     links: Vec<Link>,
 }
 
@@ -54,22 +59,12 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         if format.prefix.len() >= 3 {
             add(head);
         } else {
-            let class = format.parts.first().unwrap_or(&format.last).class;
+            let class = format.first_part().class;
             (0..128).filter(|&b| class.has(b)).for_each(|b| add(head | u64::from(b) << 16));
         }
     }
     table
 });
-
-#[inline]
-fn first_word(bytes: &[u8]) -> u64 {
-    with_block(bytes, 0, |word| u64::from_le_bytes(*word))
-}
-
-#[inline]
-fn word_mask(len: usize) -> u64 {
-    if len >= 8 { u64::MAX } else { (1 << (8 * len)) - 1 }
-}
 
 #[inline]
 fn slot(head: u64) -> usize {
@@ -92,16 +87,19 @@ pub(crate) fn vendor_prefix(value: &[u8]) -> usize {
     prefixes.find(|prefix| value.starts_with(prefix)).map_or(0, <[u8]>::len)
 }
 
-/// Tries the word at the trigger.
+/// Whether a shape may start in the `len` characters of base64url before the marker in `rest`.
 #[inline]
-pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
-    let text = &input.text[trigger.at()..];
-    require(trigger.may_be_shape() || text.len() < 3 || TABLE.slots[slot(first_word(text))] > 0)?;
-    try_formats(input, trigger)
+pub(super) fn may_end_shape_start(len: usize, rest: &[u8]) -> bool {
+    match rest {
+        [b'.', ..] => len >= 23 || b".atlasv1.".iter().zip(rest).all(|(a, b)| a == b),
+        [b':', ..] => len >= 8,
+        [b'Z', ..] => len >= 77,
+        _ => true,
+    }
 }
 
-#[inline(never)]
-fn try_formats(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
+/// Tries the word at the trigger.
+pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     let start = trigger.at();
     require(trigger.after_cut() || ends_word(&input.text[..start], &ALNUM))?;
     input.byte(start + 2).holding(start, || false)?;
@@ -123,7 +121,7 @@ fn try_formats(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
             && has(u8::is_ascii_uppercase)
             && is_random(run)
     };
-    let end = input.run(start, &URL64, 85).holding(start, looks_generated)?;
+    let end = input.run(start, &URL64, MAX_SHAPE_START).holding(start, looks_generated)?;
     let next = input.byte(end).holding(start, looks_generated)?;
     for format in SHAPES.iter().filter(|format| format.may_break_at(end - start, next)) {
         match matches(format, input, trigger) {
@@ -138,7 +136,11 @@ fn matches(format: &'static Format, input: Input<'_>, trigger: Trigger) -> Scan<
     let (text, start) = (input.text, trigger.at());
     require(input.has(start, format.prefix.as_bytes()).holding(start, || false)?)?;
     let sure = format.trust == Trust::Prefix;
-    require(sure || stands_alone(input, trigger))?;
+    if !stands_alone(input, trigger) {
+        require(sure)?;
+        let firm = || text.len() - start > format.prefix.len() + RELEASABLE;
+        require(input.run(start, &TOKEN, MIN_JOINED).holding(start, firm)? == start + MIN_JOINED)?;
+    }
 
     let body = start + format.prefix.len();
     let end = body_end(format, input, body).holding(start, || {
@@ -147,20 +149,11 @@ fn matches(format: &'static Format, input: Input<'_>, trigger: Trigger) -> Scan<
             if format.prefix.is_empty() { URL64.suffix(text, SAMPLE) } else { &text[body..] };
         secret.len() > RELEASABLE && (sure || !is_wordy(secret))
     })?;
-    let credible = match format.trust {
-        Trust::Prefix => true,
-        Trust::Body | Trust::Exact => !is_wordy(&text[body..end]),
-        Trust::PrivateKey => {
-            let decoded = STANDARD.decode(&text[start..start + 56]).unwrap_or_default();
-            decoded.windows(11).any(|label| label == b"PRIVATE KEY")
-        }
-    };
-    require(credible && !(BASE64.all(&text[start..end]) && in_base64(format, &text[..start])))?;
-    let rest = match format.trust {
-        Trust::Exact => None,
-        Trust::PrivateKey => Some(Rest::Pem(Place::InLine)),
-        _ => Some(Rest::Token(format)),
-    };
+    require(sure || !is_wordy(&text[body..end]))?;
+    if BASE64.all(&text[start..end]) && !format.keeps_prefix {
+        require(!in_base64(input, start, format.prefix.as_bytes()).holding(start, || true)?)?;
+    }
+    let rest = (format.trust != Trust::Exact).then_some(Rest::Token(format));
     Ok(Hit::new(
         if format.keeps_prefix { body } else { start }..end,
         Claim::Format(format.id),
@@ -178,7 +171,7 @@ fn body_end(format: &Format, input: Input<'_>, mut at: usize) -> Scan<usize> {
     let Part { class, min, max, .. } = format.last;
     let (min, max) = (usize::from(min), usize::from(max));
     let end = match format.trust {
-        Trust::Prefix | Trust::PrivateKey => input.run(at, class, min)?,
+        Trust::Prefix => input.run(at, class, min)?,
         Trust::Body => input.run(at, class, min.max(SAMPLE))?,
         Trust::Exact => input.run(at, class, max)?,
     };
@@ -211,23 +204,27 @@ fn stands_alone(input: Input<'_>, trigger: Trigger) -> bool {
     !joined || trigger.after_cut()
 }
 
-/// Whether a prefix that follows `before` is only a stretch of some larger base64.
-fn in_base64(format: &Format, before: &[u8]) -> bool {
-    let prefix = format.prefix.as_bytes();
-    let blob = |text: &[u8]| text.iter().any(u8::is_ascii_uppercase) && !is_wordy(text);
-    match before {
-        _ if !ALNUM.all(prefix) => false,
-        [.., b'+' | b'/'] => {
+/// Whether a match, all of whose characters are base64, is only a stretch of some larger base64.
+fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
+    let blob = |text: &[u8]| {
+        let has = |kind: fn(&u8) -> bool| text.iter().any(kind);
+        has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && !is_wordy(text)
+    };
+    Ok(match &input.text[..start] {
+        before @ [.., b'+' | b'/'] => {
             let run = BASE64.suffix(before, 32);
             run.len() == 32 && blob(run)
         }
-        [line @ .., b'\r', b'\n'] | [line @ .., b'\n'] => {
-            let run = BASE64.suffix(line, 80);
-            let wrapped = matches!(run.len(), 60 | 64 | 70 | 72 | 76) && !run.contains(&b'=');
-            wrapped && !run.starts_with(prefix) && blob(run)
+        // A wrapped line is as long as the one above it.
+        [above @ .., b'\r', b'\n'] | [above @ .., b'\n'] => {
+            let line = BASE64.suffix(above, 80);
+            (60..=76).contains(&line.len())
+                && !line.starts_with(prefix)
+                && blob(line)
+                && input.run(start, &BASE64, 80)? - start == line.len()
         }
         _ => false,
-    }
+    })
 }
 
 #[cfg(test)]
@@ -237,14 +234,6 @@ mod tests {
 
     /// A made-up token of this format. Under a sure prefix, any body will do.
     pub(crate) fn example(format: &Format, rng: &mut fastrand::Rng) -> String {
-        if format.trust == Trust::PrivateKey {
-            return STANDARD.encode(format!(
-                "-----BEGIN EC PRIVATE {}-----\n{:FAKE$}",
-                "KEY",
-                "",
-                FAKE = 60
-            ));
-        }
         loop {
             let mut body = String::new();
             for part in format.parts.iter().chain([&format.last]) {

@@ -1,18 +1,23 @@
-//! The vector pass: the few places where a rule could match. Listing too many only costs time.
+//! The few places where a rule could match. Listing too many only costs time.
 
-use fearless_simd::{Simd, prelude::*, u8x16, u8x64};
+use fearless_simd::{Simd, prelude::*, u64x4};
 
-use super::{Policy, scan::Input};
-use crate::window::with_block;
+use super::{
+    Policy, heads,
+    masks::{Kind, Masks},
+    scan::Input,
+    token,
+};
+use crate::{block::Blocks, class::URL64};
 
 /// A position in the text, and two facts about a word that starts there.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Trigger(u32);
 
 impl Trigger {
     #[inline]
     pub(super) fn new(at: usize, may_be_shape: bool, after_cut: bool) -> Self {
-        Self((at as u32) << 2 | u32::from(may_be_shape) << 1 | u32::from(after_cut))
+        Self((at as u32) << 2 | u32::from(!may_be_shape) << 1 | u32::from(after_cut))
     }
 
     #[inline]
@@ -23,7 +28,7 @@ impl Trigger {
     /// Whether a format with no prefix could start here.
     #[inline]
     pub(super) fn may_be_shape(self) -> bool {
-        self.0 & 2 != 0
+        self.0 & 2 == 0
     }
 
     /// Whether a colour code or a known value ends here.
@@ -39,214 +44,190 @@ pub(super) struct Triggers {
     pub(super) words: Vec<Trigger>,
     /// Ends of names that may hold a keyword.
     pub(super) names: Vec<Trigger>,
-    /// `://` and `--B`.
+    /// `:/`, `-B` and `S0`.
     pub(super) marks: Vec<Trigger>,
     from: usize,
-    cuts: Vec<u64>,
+    masks: Masks,
+    /// For 256 bytes at a time.
+    groups: Vec<Group>,
 }
 
-/// One bit for each of 64 bytes.
 #[derive(Clone, Copy, Default)]
-struct Masks {
-    digit: u64,
-    alnum: u64,
-    name: u64,
-    /// Any character that a token has among its first 12.
-    token: u64,
-    /// `\`, `%` and `~`.
-    escape: u64,
-    /// The `m` that ends a colour code.
-    m: u64,
-    keyword: u64,
-    mark: u64,
+struct Group {
+    cuts: [u64; 4],
+    /// Starts of words with 12 token characters ahead.
+    words: [u64; 4],
+    /// Pairs, and separators inside something long.
+    markers: [u64; 4],
+    name_ends: [u64; 4],
 }
 
 impl Triggers {
-    pub(super) fn reset(&mut self, from: usize, end: usize, cuts: impl Iterator<Item = usize>) {
+    pub(super) fn reset(
+        &mut self,
+        from: usize,
+        end: usize,
+        gaps: impl Iterator<Item = usize>,
+        ends: &[usize],
+    ) {
         self.from = from;
         self.words.clear();
         self.names.clear();
         self.marks.clear();
-        self.cuts.clear();
-        for cut in cuts.filter(|cut| (from..end).contains(cut)) {
-            if self.cuts.is_empty() {
-                self.cuts.resize((end - from).div_ceil(64), 0);
-            }
-            self.cuts[(cut - from) / 64] |= 1 << ((cut - from) % 64);
+        self.groups.clear();
+        self.groups.resize((end - from).div_ceil(256), Group::default());
+        let inside = |cut: usize| cut.checked_sub(from).filter(|_| cut < end);
+        // Gaps are many and in order: gathering a word's bits here spares reading it back each time.
+        let (mut word, mut bits) = (0, 0);
+        for cut in gaps.filter_map(inside) {
+            (word, bits) = (cut / 64, if cut / 64 == word { bits } else { 0 } | 1 << (cut % 64));
+            self.groups[word / 4].cuts[word % 4] = bits;
+        }
+        for cut in ends.iter().copied().filter_map(inside) {
+            self.groups[cut / 256].cuts[cut / 64 % 4] |= 1 << (cut % 64);
         }
     }
 
     #[inline(always)]
     pub(super) fn find<S: Simd>(&mut self, simd: S, input: Input<'_>) {
-        let text = &input.text[self.from..];
-        let any_name = if input.policy == Policy::EnvDump { u64::MAX } else { 0 };
-        let (mut last, mut this) = (Masks::default(), Masks::default());
-        let mut in_name = false;
-        for index in 0..=text.len().div_ceil(64) {
-            let mut next = with_block(
-                text,
-                64 * index,
-                #[inline(always)]
-                |block| masks(simd, block),
+        let (from, text) = (self.from, &input.text[self.from..]);
+        self.masks.fill(simd, text, !input.at_end);
+        self.combine(simd, input.policy);
+        let Self { groups, words, names, marks, .. } = self;
+        let has = |row: &[u64; 4], at: usize| row[at / 64 % 4] >> (at % 64) & 1 != 0;
+        let word = |at: usize, shape: bool| {
+            Trigger::new(from + at, shape, has(&groups[at / 256].cuts, at))
+        };
+        // A shape is known by a marker inside it, so its start is looked for backwards.
+        let shapes = |marker: usize, words: &mut Vec<Trigger>| {
+            let end = marker + usize::from(text.get(marker) == Some(&b'Q'));
+            let run = end - URL64.suffix(&text[..end], token::MAX_SHAPE_START).len()..end;
+            if token::may_end_shape_start(run.len(), &text[marker..]) {
+                words.extend(
+                    run.filter(|&at| has(&groups[at / 256].words, at)).map(|at| word(at, true)),
+                );
+            }
+        };
+
+        let mut blocks = Blocks::of(text);
+        for (base, group) in (0..).step_by(256).zip(groups.iter()) {
+            let mut prefixed = [0; 4];
+            for (index, found) in prefixed.iter_mut().enumerate() {
+                *found = heads::among(group.words[index], blocks.at(base + 64 * index));
+            }
+            for_bits(prefixed, base, |at| words.push(word(at, false)));
+            for_bits(group.name_ends, base, |at| names.push(Trigger::new(from + at, false, false)));
+            for_bits(group.markers, base, |at| match text[at..] {
+                [b':', b'/', ..] | [b'-' | b'S', ..] => {
+                    marks.push(Trigger::new(from + at, false, false))
+                }
+                _ => shapes(at, words),
+            });
+        }
+        names.pop_if(|end| end.at() >= input.text.len());
+        if !input.at_end {
+            // The end may come before a marker, or inside a prefix's first 4 bytes.
+            shapes(text.len(), words);
+            let last = text.len().saturating_sub(3)..text.len();
+            words.extend(
+                last.filter(|&at| has(&groups[at / 256].words, at)).map(|at| word(at, false)),
             );
-            let inside = below(text.len().saturating_sub(64 * index));
-            if !input.at_end {
-                // What has not arrived yet may be anything.
-                next.digit |= !inside;
-                next.name |= !inside;
-                next.token |= !inside;
-            }
-            if let Some(index) = index.checked_sub(1) {
-                let base = self.from + 64 * index;
-                let cuts = self.cuts.get(index).copied().unwrap_or(0);
-                let (words, shapes) = words(&last, &this, &next, cuts);
-                for_bits(words, |bit| {
-                    let (shape, cut) = (shapes >> bit & 1 != 0, cuts >> bit & 1 != 0);
-                    self.words.push(Trigger::new(base + bit, shape, cut));
-                });
+        }
+        words.sort();
+        words.dedup_by_key(|trigger| trigger.at());
+    }
 
-                // Adding a keyword's bit to a name's carries it to the byte after the name.
-                let keywords = (this.keyword & !this.digit | any_name) & this.name;
+    #[inline(always)]
+    fn combine<S: Simd>(&mut self, simd: S, policy: Policy) {
+        let any_name = if policy == Policy::EnvDump { u64::MAX } else { 0 };
+        let mut in_name = false;
+        for (index, group) in self.groups.iter_mut().enumerate() {
+            let alnum = Bits::load(simd, &self.masks, Kind::Alnum, index);
+            let escape = Bits::load(simd, &self.masks, Kind::Escape, index);
+            let escaped = escape.behind(2) | escape.behind(3) | escape.behind(4) | escape.behind(6);
+            let cuts = u64x4::load_array(simd, group.cuts);
+            let starts = alnum.this & (!alnum.behind(1) | escaped | cuts);
+            let name = Bits::load(simd, &self.masks, Kind::Name, index);
+            let separator = Bits::load(simd, &self.masks, Kind::Separator, index);
+            // The later words of identifiers are most of all words, and need more ahead of them.
+            let joined =
+                alnum.behind(2) & name.behind(1) & !(alnum.behind(1) | separator.behind(1) | cuts);
+            let twelve =
+                Bits::load(simd, &self.masks, Kind::Token, index).run(1).run(2).run(4).run(4);
+            group.words =
+                (starts & twelve.this & (!joined | twelve.ahead(token::MIN_JOINED as u32 - 12)))
+                    .to_array();
+
+            let eight = name.run(1).run(2).run(4);
+            let inside = eight.behind(8) & eight.ahead(1) & eight.ahead(9);
+            let pair = Bits::load(simd, &self.masks, Kind::Pair, index).this;
+            group.markers = (separator.this & inside | pair).to_array();
+
+            // Adding a keyword's bit to a name's carries it to the byte after the name.
+            let keywords = &self.masks.row(Kind::Keyword)[4 * index + 1..][..4];
+            let names = &self.masks.row(Kind::Name)[4 * index + 1..][..4];
+            for ((end, &name), &keyword) in group.name_ends.iter_mut().zip(names).zip(keywords) {
                 let sum;
-                (sum, in_name) = this.name.carrying_add(keywords, in_name);
-                let ends = sum & !this.name & below(text.len() - 64 * index);
-                for_bits(ends, |bit| self.names.push(Trigger::new(base + bit, false, false)));
-                for_bits(this.mark, |bit| self.marks.push(Trigger::new(base + bit, false, false)));
+                (sum, in_name) = name.carrying_add((keyword | any_name) & name, in_name);
+                *end = sum & !name;
             }
-            (last, this) = (this, next);
         }
     }
 }
 
-/// The starts of words with 12 token characters ahead, and those of them that may start a shape.
-#[inline(always)]
-fn words(last: &Masks, this: &Masks, next: &Masks, cuts: u64) -> (u64, u64) {
-    let after = |this: u64, last: u64, by: u32| this << by | last >> (64 - by);
-    let escape = |by| after(this.escape, last.escape, by);
-    let colour = after(this.m, last.m, 1) & after(this.digit, last.digit, 2);
-    let breaks = !after(this.alnum, last.alnum, 1) | cuts | colour;
-    let starts = this.alnum & (breaks | escape(2) | escape(3) | escape(4) | escape(6));
-
-    let ahead = |this: u64, next: u64| u128::from(next) << 64 | u128::from(this);
-    let eight = |run: u128| {
-        let two = run & run >> 1;
-        let four = two & two >> 2;
-        four & four >> 4
-    };
-    let token = eight(ahead(this.token, next.token));
-    let name = eight(ahead(this.name, next.name));
-    let digits = eight(ahead(this.digit, next.digit));
-    let tilde = ahead(this.escape, next.escape);
-    let shapes =
-        name & name >> 8 & name >> 16 | digits | tilde >> 2 | tilde >> 3 | tilde >> 4 | tilde >> 5;
-    (starts & (token & token >> 4) as u64, shapes as u64)
+/// The bits of 256 bytes, and the same one word earlier and one word later.
+#[derive(Clone, Copy)]
+struct Bits<S: Simd> {
+    last: u64x4<S>,
+    this: u64x4<S>,
+    next: u64x4<S>,
 }
 
-#[inline(always)]
-fn below(len: usize) -> u64 {
-    if len >= 64 { u64::MAX } else { (1 << len) - 1 }
-}
-
-#[inline(always)]
-fn for_bits(mut bits: u64, mut each: impl FnMut(usize)) {
-    while bits != 0 {
-        each(bits.trailing_zeros() as usize);
-        bits &= bits - 1;
-    }
-}
-
-/// Eight sets of bytes, each all the combinations of some high and some low nibbles.
-const SETS: [&[u8]; 8] = [
-    b"0123456789",
-    b"ABCDEFGHIJKLMNOabcdefghijklmno",
-    b"PQRSTUVWXYZpqrstuvwxyz",
-    b"-.",
-    b"_",
-    b"%+/",
-    b":=",
-    b"~",
-];
-const DIGIT: u8 = 0b1;
-const ALNUM: u8 = 0b111;
-const NAME: u8 = 0b1_1111;
-
-/// Every word that gives a name a meaning in text has one of these. Only low nibbles are compared,
-/// which ignores case; `?` is any byte. The words of one row share a bit.
-const KEYWORDS: [&[&[u8; 4]]; 8] = [
-    &[b"key?"],
-    &[b"toke"],
-    &[b"cred", b"cret"],
-    &[b"pass"],
-    &[b"pw??"],
-    &[b"auth", b"cook"],
-    &[b"bear"],
-    &[b"sig=", b"ure="],
-];
-
-const fn set_table(shift: u8) -> [u8; 16] {
-    let mut table = [0; 16];
-    let mut set = 0;
-    while set < 8 {
-        let mut i = 0;
-        while i < SETS[set].len() {
-            table[(SETS[set][i] >> shift & 15) as usize] |= 1 << set;
-            i += 1;
+impl<S: Simd> Bits<S> {
+    #[inline(always)]
+    fn load(simd: S, masks: &Masks, kind: Kind, group: usize) -> Self {
+        let words = &masks.row(kind)[4 * group..][..6];
+        Self {
+            last: u64x4::from_slice(simd, &words[..4]),
+            this: u64x4::from_slice(simd, &words[1..5]),
+            next: u64x4::from_slice(simd, &words[2..]),
         }
-        set += 1;
     }
-    table
-}
 
-const fn keyword_table(offset: usize) -> [u8; 16] {
-    let mut table = [0; 16];
-    let mut cell = 0;
-    while cell < 8 * 16 {
-        let (row, nibble) = (cell / 16, cell % 16);
-        let mut i = 0;
-        while i < KEYWORDS[row].len() {
-            let byte = KEYWORDS[row][i][offset];
-            if byte == b'?' || byte as usize & 15 == nibble {
-                table[nibble] |= 1 << row;
-            }
-            i += 1;
+    /// For each byte, the bit of the one `by` before it.
+    #[inline(always)]
+    fn behind(self, by: u32) -> u64x4<S> {
+        self.this << by | self.last >> (64 - by)
+    }
+
+    #[inline(always)]
+    fn ahead(self, by: u32) -> u64x4<S> {
+        self.this >> by | self.next << (64 - by)
+    }
+
+    /// Keeps the bits that have another `by` after them, so that runs grow by that much.
+    #[inline(always)]
+    fn run(self, by: u32) -> Self {
+        Self {
+            last: self.last & (self.last >> by | self.this << (64 - by)),
+            this: self.this & self.ahead(by),
+            next: self.next & self.next >> by,
         }
-        cell += 1;
     }
-    table
 }
 
+/// Calls `each` with the position of every set bit. Most groups have none.
 #[inline(always)]
-fn look_up<S: Simd>(simd: S, table: [u8; 16], nibbles: u8x64<S>) -> u8x64<S> {
-    u8x64::block_splat(u8x16::load_array(simd, table)).swizzle_dyn_within_blocks(nibbles)
-}
-
-#[inline(always)]
-fn any_of<S: Simd>(bytes: u8x64<S>, bits: u8) -> u64 {
-    !(bytes & bits).simd_eq(0).to_bitmask()
-}
-
-#[inline(always)]
-fn masks<S: Simd>(simd: S, block: &[u8; 67]) -> Masks {
-    let a = u8x64::from_slice(simd, &block[..64]);
-    let b = u8x64::from_slice(simd, &block[1..65]);
-    let c = u8x64::from_slice(simd, &block[2..66]);
-    let d = u8x64::from_slice(simd, &block[3..]);
-    let sets = look_up(simd, const { set_table(0) }, a & 15)
-        & look_up(simd, const { set_table(4) }, a >> 4);
-    let keyword = look_up(simd, const { keyword_table(0) }, a & 15)
-        & look_up(simd, const { keyword_table(1) }, b & 15)
-        & look_up(simd, const { keyword_table(2) }, c & 15)
-        & look_up(simd, const { keyword_table(3) }, d & 15);
-    let url = a.simd_eq(b':') & b.simd_eq(b'/') & c.simd_eq(b'/');
-    let pem = a.simd_eq(b'-') & b.simd_eq(b'-') & c.simd_eq(b'B');
-    Masks {
-        digit: any_of(sets, DIGIT),
-        alnum: any_of(sets, ALNUM),
-        name: any_of(sets, NAME),
-        token: any_of(sets, u8::MAX),
-        escape: (a.simd_eq(b'\\') | a.simd_eq(b'%') | a.simd_eq(b'~')).to_bitmask(),
-        m: a.simd_eq(b'm').to_bitmask(),
-        keyword: any_of(keyword, u8::MAX),
-        mark: (url | pem).to_bitmask(),
+fn for_bits(words: [u64; 4], base: usize, mut each: impl FnMut(usize)) {
+    let mut filled =
+        (0..4).fold(0u32, |filled, index| filled | u32::from(words[index] != 0) << index);
+    while filled != 0 {
+        let index = filled.trailing_zeros() as usize % 4;
+        filled &= filled - 1;
+        let mut bits = words[index];
+        while bits != 0 {
+            each(base + 64 * index + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
     }
 }
