@@ -56,10 +56,15 @@ impl Class {
         self.run(bytes) == bytes.len()
     }
 
+    #[inline]
+    pub(crate) fn any(&self, bytes: &[u8]) -> bool {
+        bytes.iter().fold(false, |any, &b| any | self.has(b))
+    }
+
     /// How many members `bytes` starts with.
     #[inline]
     pub(crate) fn run(&self, bytes: &[u8]) -> usize {
-        let outside = |word: &[u8; 8]| word.iter().any(|&b| !self.has(b));
+        let outside = |word: &[u8; 8]| !word.iter().fold(true, |all, &b| all & self.has(b));
         let (words, _) = bytes.as_chunks();
         let whole = 8 * words.iter().position(outside).unwrap_or(words.len());
         whole + bytes[whole..].iter().take_while(|&&b| self.has(b)).count()

@@ -47,8 +47,8 @@ fn ends(secret: &[u8]) -> Option<(&str, &str)> {
 /// Whether `value` is, or was cut from, something already masked: by keyfold or by another tool.
 pub(crate) fn is_masked(value: &[u8]) -> bool {
     let has = |needle: &[u8]| value.windows(needle.len()).any(|window| window == needle);
-    value.iter().any(|b| matches!(b, b'[' | b'.' | b'*' | 0xab))
-        && (has(OPEN) || has(b"...") || has(b"***") || has("«redacted".as_bytes()))
+    static SIGNS: Class = Class::of(b"[.*\xab");
+    SIGNS.any(value) && (has(OPEN) || has(b"...") || has(b"***") || has("«redacted".as_bytes()))
 }
 
 /// `name`, made safe to stand in a mask inside any syntax.

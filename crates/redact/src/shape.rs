@@ -38,6 +38,9 @@ const ODD: u8 = 2;
 /// A lower-case letter and then a capital: odd unless a word starts there.
 const HUMP: u8 = 4;
 
+/// The same three bits, each in a byte of its own, so that one sum counts all three.
+const LANES: [u32; 8] = [0, 1, 0x100, 0x101, 0x1_0000, 0x1_0001, 0x1_0100, 0x1_0101];
+
 /// What each pair of ASCII characters says about the text that it is in.
 static PAIRS: [[u8; 128]; 128] = {
     let mut pairs = [[0; 128]; 128];
@@ -96,13 +99,9 @@ pub(crate) fn shape(text: &[u8]) -> Shape {
     }
     let look = |a: u8, b: u8| PAIRS[usize::from(a.min(127))][usize::from(b.min(127))];
     let common_lower = |a: u8, b: u8| b.is_ascii_lowercase() & (look(a, b) == COUNTS);
-    let (mut pairs, mut odd) = (0, 0);
-    for two in text.windows(2) {
-        let kind = look(two[0], two[1]);
-        pairs += usize::from(kind & COUNTS);
-        odd += usize::from(kind & ODD) / usize::from(ODD);
-    }
-    if odd * 4 >= pairs {
+    let count = |sum: u32, two: &[u8]| sum + LANES[usize::from(look(two[0], two[1]) % 8)];
+    let [pairs, mut odd, humps, _] = text.windows(2).fold(0, count).to_le_bytes().map(usize::from);
+    if odd * 4 >= pairs && (odd - humps) * 5 < pairs * 2 {
         let starts_word = |w: &[u8]| {
             (look(w[0], w[1]) & HUMP != 0) & common_lower(w[1], w[2]) & common_lower(w[2], w[3])
         };

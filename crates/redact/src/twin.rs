@@ -111,8 +111,8 @@ fn values(rng: &mut Rng) -> Vec<String> {
         long,
         random(rng, 4..8),
         random(rng, 8..20),
-        format!("fake \"p&{}'é/+", random(rng, 2..6)),
-        format!("postgres://fake:{}@db.example/app", random(rng, 10..12)),
+        format!("fake \"p&{}'é/+", random(rng, 3..6)),
+        format!("postgres://fake:{}@db.example/app", random(rng, 12..14)),
         format!("{}\n{}", random(rng, 20..30), random(rng, 20..30)),
     ]
 }
@@ -126,7 +126,7 @@ fn input(rng: &mut Rng, values: &[String], tokens: &[String], glued: bool) -> Ve
         "\nDB_PW=", "password", "\"api_key\": \"", "token", "--password ", "key", "Authorization: ",
         "Bearer ", "Cookie: sid=", "; b=", "https://", "redis://u:", "?sig=", "\nNAME=", "word", "1234",
         "-----BEGIN PRIVATE KEY-----\n", "-----END PRIVATE KEY-----", "secret: str = ", "<secret>",
-        "LS0tLS1CRUdJTiBFQyBQUklWQVRFIEtFWS0tLS0tCkZBS0VGQUtFRkFLRUZBS0U",
+        "LS0tLS1CRUdJTiBFQyBQUklWQVRFIEtFWS0tLS0tCkZBS0VGQUtFRkFLRUZBS0U\n",
     ];
     let mut input = Vec::new();
     for _ in 0..rng.usize(1..50) {

@@ -26,7 +26,15 @@ pub(super) fn fold(byte: u8) -> u8 {
 /// The first 8 of `bytes`, folded, with zeros for any that are missing.
 #[inline]
 pub(super) fn gram_of(bytes: &[u8]) -> u64 {
-    u64::from_le_bytes(first_word(bytes).to_le_bytes().map(fold)) & word_mask(bytes.len())
+    const EACH: u64 = u64::MAX / 255;
+    let word = first_word(bytes);
+    // 1 in each byte that equals `byte`.
+    let equal = |byte: u8| {
+        let differs = word ^ (EACH * u64::from(byte));
+        !(((differs & (EACH * 0x7f)) + EACH * 0x7f) | differs) >> 7 & EACH
+    };
+    let change = |byte: u8| equal(byte) * u64::from((byte | 0x20) ^ fold(byte));
+    ((word | (EACH * 0x20)) ^ change(b'-') ^ change(b'_')) & word_mask(bytes.len())
 }
 
 #[derive(Default)]
@@ -115,9 +123,7 @@ impl Dense {
     /// Where the byte at `at` is in the text. `hint` remembers the block, for the next call.
     #[inline]
     pub(super) fn position(&self, at: usize, hint: &mut usize) -> usize {
-        if self.blocks[*hint].before > at {
-            *hint = 0;
-        }
+        *hint -= self.blocks[1..=*hint].iter().rev().take_while(|block| block.before > at).count();
         *hint += self.blocks[*hint + 1..].iter().take_while(|block| block.before <= at).count();
         let Block { kept, before } = self.blocks[*hint];
         let (mut offset, mut skip) = (0, (at - before) as u32);

@@ -1,4 +1,4 @@
-//! A Bloom filter over grams of 4 or 5 bytes, with both of a gram's bits in one word.
+//! A Bloom filter over grams of 4 or 5 bytes, with all 3 of a gram's bits in one word.
 
 use fearless_simd::{Simd, prelude::*, u8x32, u32x8};
 
@@ -17,19 +17,19 @@ pub(super) struct Filter {
 impl Filter {
     /// Room for `count` grams of `len` bytes.
     pub(super) fn new(len: usize, count: usize) -> Self {
-        // Sparse while that is cheap; past the second-level cache, misses cost more than false hits.
-        let words =
-            (count * 4).min((count / 2).max(1 << 16)).clamp(64, 1 << 22).next_power_of_two();
+        // A big table is pushed out of the cache by the text, which costs more than false hits do.
+        let words = (count * 4).clamp(64, 1 << 16).max(count / 2).min(1 << 22).next_power_of_two();
         Self { words: vec![0; words].into(), skew: len - 4 }
     }
 
-    /// The gram's word, and its two bits. `suspects` does the same for 8 grams at once.
+    /// The gram's word, and its bits. `suspects` does the same for 8 grams at once.
     #[inline]
     fn locate(&self, gram: u64) -> (usize, u32) {
         let (head, tail) = (gram as u32, (gram >> (8 * self.skew)) as u32);
         let hash = (head.wrapping_mul(FIRST) ^ tail).wrapping_mul(SECOND);
-        let bits = tail.wrapping_mul(FIRST);
-        ((hash >> self.shift()) as usize, 1 << (bits >> 27) | 1 << (bits >> 22 & 31))
+        let other = tail.wrapping_mul(FIRST);
+        let bits = [27, 22, 17].map(|shift| 1 << (other >> shift & 31));
+        ((hash >> self.shift()) as usize, bits[0] | bits[1] | bits[2])
     }
 
     #[inline]
@@ -70,7 +70,7 @@ impl Filter {
                     let mixed = (head * FIRST ^ tail) * SECOND;
                     (mixed >> shift).store_slice(&mut slots[at / 4..][..8]);
                     let other = tail * FIRST;
-                    (one << (other >> 27) | one << (other >> 22 & 31))
+                    (one << (other >> 27) | one << (other >> 22 & 31) | one << (other >> 17 & 31))
                         .store_slice(&mut bits[at / 4..][..8]);
                 }
                 for eight in (0..BATCH / 4).step_by(8) {

@@ -8,7 +8,7 @@ use keyfold_core::Secret;
 
 use super::{
     MIN_LEN, MIN_PIECE, SHORT_LEN,
-    dense::gram_of,
+    dense::{Dense, gram_of},
     filter::Filter,
     forms::{Form, Forms},
     tails::Starts,
@@ -162,16 +162,28 @@ impl Tier {
         self.filter.suspects(simd, dense, self.stride, found);
     }
 
-    /// Where an anchor that holds one of the `suspects` would start, in a text of `len` bytes.
+    /// Where an anchor that holds one of the `suspects` may start.
+    #[inline]
     pub(super) fn anchor_starts(
         &self,
         suspects: &[u32],
-        len: usize,
+        dense: &Dense,
     ) -> impl Iterator<Item = usize> {
-        let end = (len + 1).saturating_sub(self.anchor_len);
+        let end = (dense.len() + 1).saturating_sub(self.anchor_len);
         suspects.iter().flat_map(move |&at| {
-            let after = at as usize + 1;
-            after.saturating_sub(self.stride)..after.min(end)
+            let (first, after) = ((at as usize + 1).saturating_sub(self.stride), at as usize + 1);
+            // All the grams of an anchor are in the filter, so its first and last must be.
+            let likely = |start: usize| {
+                let gram = dense.gram(start);
+                self.filter.may_hold(gram) & self.filter.may_hold(gram >> (8 * (self.stride - 1)))
+            };
+            let mut starts = (first..after.min(end))
+                .fold(0u32, |bits, at| bits | u32::from(likely(at)) << (at - first));
+            std::iter::from_fn(move || {
+                let next = (starts != 0).then(|| first + starts.trailing_zeros() as usize);
+                starts &= starts.wrapping_sub(1);
+                next
+            })
         })
     }
 

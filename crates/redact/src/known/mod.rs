@@ -1,7 +1,7 @@
 //! Finds known values, in all their forms, however they are wrapped.
 //!
-//! White space is squeezed out of the text, a filter picks the few places where an anchor (8 bytes
-//! of a form) may be, and each anchor is extended both ways against the text itself.
+//! White space is squeezed out of the text, a filter picks the few places where an anchor (a few
+//! bytes of a form) may be, and each anchor is extended both ways against the text itself.
 
 mod dense;
 mod escapes;
@@ -73,7 +73,7 @@ impl Scanner {
             dispatch!(Level::new(), simd => tier.suspects(simd, dense.bytes(), suspects));
             // A long form has many anchors: one extension settles all those of an occurrence.
             let (mut settled, mut block) = ((u32::MAX, 0, 0), 0);
-            for at in tier.anchor_starts(suspects, dense.len()) {
+            for at in tier.anchor_starts(suspects, dense) {
                 for anchor in tier.anchors(dense.gram(at)) {
                     let diagonal = at.wrapping_sub(anchor.offset());
                     if (anchor.form, diagonal) == (settled.0, settled.1) && at < settled.2 {

@@ -1,6 +1,6 @@
 //! Sorts the text's bytes into classes, one bit for each byte, with vector table lookups.
 
-use fearless_simd::{Simd, prelude::*, u8x32};
+use fearless_simd::{Simd, prelude::*, u8x32, u32x8, u64x4};
 
 use crate::block::{Blocks, look_up};
 
@@ -10,7 +10,7 @@ pub(super) enum Kind {
     Alnum,
     /// A character of a name.
     Name,
-    /// Any character that a token has among its first 12.
+    /// Any character that a token has among its first 12, and a few more.
     Token,
     /// It may start one of the `KEYWORDS`.
     Keyword,
@@ -23,50 +23,82 @@ pub(super) enum Kind {
 }
 
 const KINDS: usize = Kind::Separator as usize + 1;
-/// Words of padding after each row, for reading 4 at a time and one ahead.
-const PADDING: usize = 5;
+/// How many bytes are sorted at a time: few enough for them to stay in the first-level cache.
+pub(super) const STRETCH: usize = 4096;
+const HALVES: usize = STRETCH / 32;
 
-/// A row of bits for each kind. Word 0 of a row is empty, and word 1 has the first 64 bytes.
-#[derive(Default)]
-pub(super) struct Masks {
-    bits: Vec<u64>,
-    /// How many words of each row the text fills.
-    pub(super) words: usize,
-}
+/// A row of bits for each kind, for a stretch of the text and 64 bytes on either side of it.
+pub(super) struct Masks([[u32; HALVES + 4]; KINDS]);
 
 impl Masks {
-    #[inline(always)]
-    pub(super) fn row(&self, kind: Kind) -> &[u64] {
-        let len = 1 + self.words + PADDING;
-        &self.bits[kind as usize * len..][..len]
+    pub(super) fn new() -> Self {
+        Self([[0; _]; _])
     }
 
-    /// If `goes_on`, what has not arrived yet reads as more of a name or token.
+    /// Moves on to the stretch at `start`. If the text `goes_on`, what has not arrived yet reads as
+    /// more of a name or token.
     #[inline(always)]
-    pub(super) fn fill<S: Simd>(&mut self, simd: S, text: &[u8], goes_on: bool) {
-        let words = text.len().div_ceil(64);
-        let len = 1 + words + PADDING;
-        self.words = words;
-        self.bits.resize(KINDS * len, 0);
-        let mut chunks = self.bits.chunks_exact_mut(len);
-        let rows: [&mut [u64]; KINDS] = std::array::from_fn(|_| {
-            let row = chunks.next().unwrap_or_default();
-            row[0] = 0;
-            row[1 + words..].fill(0);
-            &mut row[1..][..words]
-        });
-        let mut blocks = Blocks::<67>::of(text);
-        for word in 0..words {
-            let block = blocks.at(64 * word);
-            let (low, high) = (classify(simd, &block[..35]), classify(simd, &block[32..]));
+    pub(super) fn advance<S: Simd>(&mut self, simd: S, text: &[u8], start: usize, goes_on: bool) {
+        let (mut blocks, left) = (Blocks::<35>::of(text), text.len() - start);
+        let known = if start == 0 { 2 } else { 4 };
+        let (filled, needed) = (2 + left.div_ceil(32), 4 + 8 * left.div_ceil(256));
+        for row in self.0.iter_mut().filter(|_| start > 0) {
+            row.copy_within(HALVES.., 0);
+        }
+        for half in known..filled.min(HALVES + 4) {
+            let bits = classify(simd, blocks.at(start + 32 * (half - 2)));
             for kind in 0..KINDS {
-                rows[kind][word] = low[kind] | high[kind] << 32;
+                self.0[kind][half] = bits[kind] as u32;
             }
         }
-        for kind in [Kind::Name, Kind::Token].into_iter().filter(|_| goes_on) {
-            let row = &mut self.bits[kind as usize * len + 1 + text.len() / 64..];
-            row[0] |= u64::MAX << (text.len() % 64);
-            row[1] = u64::MAX;
+        for half in 2 + left / 32..needed.min(HALVES + 4) {
+            let missing = u32::MAX << left.saturating_sub(32 * (half - 2));
+            for (kind, row) in self.0.iter_mut().enumerate() {
+                let open = goes_on && (kind == Kind::Name as usize || kind == Kind::Token as usize);
+                row[half] = if open { row[half] | missing } else { row[half] & !missing };
+            }
+        }
+    }
+
+    /// The bits of the stretch's `group` of 256 bytes.
+    #[inline(always)]
+    pub(super) fn bits<S: Simd>(&self, simd: S, kind: Kind, group: usize) -> Bits<S> {
+        let halves = &self.0[kind as usize][8 * (group % (STRETCH / 256))..][..12];
+        Bits {
+            last: u32x8::from_slice(simd, &halves[..8]).bitcast(),
+            this: u32x8::from_slice(simd, &halves[2..10]).bitcast(),
+            next: u32x8::from_slice(simd, &halves[4..]).bitcast(),
+        }
+    }
+}
+
+/// The bits of 256 bytes, and the same one word earlier and one word later.
+#[derive(Clone, Copy)]
+pub(super) struct Bits<S: Simd> {
+    pub(super) last: u64x4<S>,
+    pub(super) this: u64x4<S>,
+    next: u64x4<S>,
+}
+
+impl<S: Simd> Bits<S> {
+    /// For each byte, the bit of the one `by` before it.
+    #[inline(always)]
+    pub(super) fn behind(self, by: u32) -> u64x4<S> {
+        self.this << by | self.last >> (64 - by)
+    }
+
+    #[inline(always)]
+    pub(super) fn ahead(self, by: u32) -> u64x4<S> {
+        self.this >> by | self.next << (64 - by)
+    }
+
+    /// Keeps the bits that have another `by` after them, so that runs grow by that much.
+    #[inline(always)]
+    pub(super) fn run(self, by: u32) -> Self {
+        Self {
+            last: self.last & (self.last >> by | self.this << (64 - by)),
+            this: self.this & self.ahead(by),
+            next: self.next & self.next >> by,
         }
     }
 }
@@ -74,7 +106,7 @@ impl Masks {
 /// Sets of bytes, each all the combinations of some high and some low nibbles. A byte has the bit of
 /// its set, and their order makes each class one comparison.
 const SETS: [&[u8]; 7] = [
-    b":=",
+    b":=>z}~",
     b"%+/",
     b"-.",
     b"_",
@@ -150,7 +182,7 @@ const fn exact_table<const N: usize>(groups: &[&[u8; N]], offset: usize) -> [u8;
 const LETTER_ROWS: [u8; 16] = [0, 0, 0, 0, 255, 255, 255, 255, 0, 0, 0, 0, 0, 0, 0, 0];
 
 #[inline(always)]
-fn classify<S: Simd>(simd: S, block: &[u8]) -> [u64; KINDS] {
+fn classify<S: Simd>(simd: S, block: &[u8; 35]) -> [u64; KINDS] {
     let a = u8x32::from_slice(simd, &block[..32]);
     let b = u8x32::from_slice(simd, &block[1..33]);
     let c = u8x32::from_slice(simd, &block[2..34]);
@@ -169,7 +201,7 @@ fn classify<S: Simd>(simd: S, block: &[u8]) -> [u64; KINDS] {
     [
         sets.simd_gt(DIGIT - 1).to_bitmask(),
         sets.simd_gt(DASH - 1).to_bitmask(),
-        (sets.simd_gt(0) | a.simd_eq(b'~')).to_bitmask(),
+        sets.simd_gt(0).to_bitmask(),
         keyword.simd_eq(0).to_bitmask() ^ 0xffff_ffff,
         (look_up(const { exact_table(&[b"\\", b"%"], 0) }, low).simd_eq(a) | colour_end)
             .to_bitmask(),

@@ -1,23 +1,25 @@
 //! The few places where a rule could match. Listing too many only costs time.
 
+use std::ops::Range;
+
 use fearless_simd::{Simd, prelude::*, u64x4};
 
 use super::{
     Policy, heads,
-    masks::{Kind, Masks},
+    masks::{Kind, Masks, STRETCH},
     scan::Input,
     token,
 };
 use crate::{block::Blocks, class::URL64};
 
 /// A position in the text, and two facts about a word that starts there.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) struct Trigger(u32);
 
 impl Trigger {
     #[inline]
     pub(super) fn new(at: usize, may_be_shape: bool, after_cut: bool) -> Self {
-        Self((at as u32) << 2 | u32::from(!may_be_shape) << 1 | u32::from(after_cut))
+        Self((at as u32) << 2 | u32::from(may_be_shape) << 1 | u32::from(after_cut))
     }
 
     #[inline]
@@ -28,7 +30,7 @@ impl Trigger {
     /// Whether a format with no prefix could start here.
     #[inline]
     pub(super) fn may_be_shape(self) -> bool {
-        self.0 & 2 == 0
+        self.0 & 2 != 0
     }
 
     /// Whether a colour code or a known value ends here.
@@ -47,19 +49,15 @@ pub(super) struct Triggers {
     /// `:/`, `-B` and `S0`.
     pub(super) marks: Vec<Trigger>,
     from: usize,
-    masks: Masks,
-    /// For 256 bytes at a time.
     groups: Vec<Group>,
 }
 
+/// A bit for each of 256 bytes.
 #[derive(Clone, Copy, Default)]
 struct Group {
     cuts: [u64; 4],
-    /// Starts of words with 12 token characters ahead.
-    words: [u64; 4],
-    /// Pairs, and separators inside something long.
-    markers: [u64; 4],
-    name_ends: [u64; 4],
+    /// Starts of words with enough token characters ahead.
+    starts: [u64; 4],
 }
 
 impl Triggers {
@@ -76,144 +74,137 @@ impl Triggers {
         self.marks.clear();
         self.groups.clear();
         self.groups.resize((end - from).div_ceil(256), Group::default());
-        let inside = |cut: usize| cut.checked_sub(from).filter(|_| cut < end);
+        let (groups, len) = (&mut self.groups[..], end - from);
         // Gaps are many and in order: gathering a word's bits here spares reading it back each time.
         let (mut word, mut bits) = (0, 0);
-        for cut in gaps.filter_map(inside) {
-            (word, bits) = (cut / 64, if cut / 64 == word { bits } else { 0 } | 1 << (cut % 64));
-            self.groups[word / 4].cuts[word % 4] = bits;
+        for cut in gaps.map(|cut| cut.wrapping_sub(from)).filter(|&cut| cut < len) {
+            bits = std::hint::select_unpredictable(cut / 64 == word, bits, 0) | 1 << (cut % 64);
+            word = cut / 64;
+            groups[word / 4].cuts[word % 4] = bits;
         }
-        for cut in ends.iter().copied().filter_map(inside) {
-            self.groups[cut / 256].cuts[cut / 64 % 4] |= 1 << (cut % 64);
+        for cut in ends.iter().map(|cut| cut.wrapping_sub(from)).filter(|&cut| cut < len) {
+            groups[cut / 256].cuts[cut / 64 % 4] |= 1 << (cut % 64);
         }
     }
 
     #[inline(always)]
     pub(super) fn find<S: Simd>(&mut self, simd: S, input: Input<'_>) {
         let (from, text) = (self.from, &input.text[self.from..]);
-        self.masks.fill(simd, text, !input.at_end);
-        self.combine(simd, input.policy);
-        let Self { groups, words, names, marks, .. } = self;
-        let has = |row: &[u64; 4], at: usize| row[at / 64 % 4] >> (at % 64) & 1 != 0;
-        let word = |at: usize, shape: bool| {
-            Trigger::new(from + at, shape, has(&groups[at / 256].cuts, at))
-        };
-        // A shape is known by a marker inside it, so its start is looked for backwards.
-        let shapes = |marker: usize, words: &mut Vec<Trigger>| {
-            let end = marker + usize::from(text.get(marker) == Some(&b'Q'));
-            let run = end - URL64.suffix(&text[..end], token::MAX_SHAPE_START).len()..end;
-            if token::may_end_shape_start(run.len(), &text[marker..]) {
-                words.extend(
-                    run.filter(|&at| has(&groups[at / 256].words, at)).map(|at| word(at, true)),
+        let any_name = if input.policy == Policy::EnvDump { u64::MAX } else { 0 };
+        let (mut masks, mut blocks) = (Masks::new(), Blocks::of(text));
+        for start in (0..text.len()).step_by(STRETCH) {
+            masks.advance(simd, text, start, !input.at_end);
+            for index in start / 256..self.groups.len().min((start + STRETCH) / 256) {
+                let (base, group) = (256 * index, &mut self.groups[index]);
+                let [starts, name_ends, markers] =
+                    combine(simd, &masks, index, group.cuts, any_name);
+                group.starts = starts;
+                let mut prefixed = [0; 4];
+                for word in 0..4 {
+                    prefixed[word] = heads::among(starts[word], blocks.at(base + 64 * word));
+                }
+                let all =
+                    std::array::from_fn(|word| prefixed[word] | name_ends[word] | markers[word]);
+                for_bits(
+                    all,
+                    base,
+                    #[inline(always)]
+                    |at| {
+                        push_if(has(&prefixed, at), self.word(at, false), &mut self.words);
+                        let plain = Trigger::new(from + at, false, false);
+                        push_if(has(&name_ends, at) & (at < text.len()), plain, &mut self.names);
+                        if has(&markers, at) {
+                            match text[at..] {
+                                [b':', b'/', ..] | [b'-' | b'S', ..] => self.marks.push(plain),
+                                _ => self.add_shapes(text, at),
+                            }
+                        }
+                    },
                 );
             }
-        };
-
-        let mut blocks = Blocks::of(text);
-        for (base, group) in (0..).step_by(256).zip(groups.iter()) {
-            let mut prefixed = [0; 4];
-            for (index, found) in prefixed.iter_mut().enumerate() {
-                *found = heads::among(group.words[index], blocks.at(base + 64 * index));
-            }
-            for_bits(prefixed, base, |at| words.push(word(at, false)));
-            for_bits(group.name_ends, base, |at| names.push(Trigger::new(from + at, false, false)));
-            for_bits(group.markers, base, |at| match text[at..] {
-                [b':', b'/', ..] | [b'-' | b'S', ..] => {
-                    marks.push(Trigger::new(from + at, false, false))
-                }
-                _ => shapes(at, words),
-            });
         }
-        names.pop_if(|end| end.at() >= input.text.len());
         if !input.at_end {
             // The end may come before a marker, or inside a prefix's first 4 bytes.
-            shapes(text.len(), words);
-            let last = text.len().saturating_sub(3)..text.len();
-            words.extend(
-                last.filter(|&at| has(&groups[at / 256].words, at)).map(|at| word(at, false)),
-            );
+            self.add_shapes(text, text.len());
+            self.add_words(text.len().saturating_sub(3)..text.len(), false);
         }
-        words.sort();
-        words.dedup_by_key(|trigger| trigger.at());
     }
 
     #[inline(always)]
-    fn combine<S: Simd>(&mut self, simd: S, policy: Policy) {
-        let any_name = if policy == Policy::EnvDump { u64::MAX } else { 0 };
-        let mut in_name = false;
-        for (index, group) in self.groups.iter_mut().enumerate() {
-            let alnum = Bits::load(simd, &self.masks, Kind::Alnum, index);
-            let escape = Bits::load(simd, &self.masks, Kind::Escape, index);
-            let escaped = escape.behind(2) | escape.behind(3) | escape.behind(4) | escape.behind(6);
-            let cuts = u64x4::load_array(simd, group.cuts);
-            let starts = alnum.this & (!alnum.behind(1) | escaped | cuts);
-            let name = Bits::load(simd, &self.masks, Kind::Name, index);
-            let separator = Bits::load(simd, &self.masks, Kind::Separator, index);
-            // The later words of identifiers are most of all words, and need more ahead of them.
-            let joined =
-                alnum.behind(2) & name.behind(1) & !(alnum.behind(1) | separator.behind(1) | cuts);
-            let twelve =
-                Bits::load(simd, &self.masks, Kind::Token, index).run(1).run(2).run(4).run(4);
-            group.words =
-                (starts & twelve.this & (!joined | twelve.ahead(token::MIN_JOINED as u32 - 12)))
-                    .to_array();
+    fn word(&self, at: usize, may_be_shape: bool) -> Trigger {
+        Trigger::new(self.from + at, may_be_shape, has(&self.groups[at / 256].cuts, at))
+    }
 
-            let eight = name.run(1).run(2).run(4);
-            let inside = eight.behind(8) & eight.ahead(1) & eight.ahead(9);
-            let pair = Bits::load(simd, &self.masks, Kind::Pair, index).this;
-            group.markers = (separator.this & inside | pair).to_array();
-
-            // Adding a keyword's bit to a name's carries it to the byte after the name.
-            let keywords = &self.masks.row(Kind::Keyword)[4 * index + 1..][..4];
-            let names = &self.masks.row(Kind::Name)[4 * index + 1..][..4];
-            for ((end, &name), &keyword) in group.name_ends.iter_mut().zip(names).zip(keywords) {
-                let sum;
-                (sum, in_name) = name.carrying_add((keyword | any_name) & name, in_name);
-                *end = sum & !name;
+    /// Adds the starts in `range` to the list, in order.
+    fn add_words(&mut self, range: Range<usize>, may_be_shape: bool) {
+        for at in range {
+            if has(&self.groups[at / 256].starts, at) {
+                let word = self.word(at, may_be_shape);
+                let later = self.words.iter().rev().take_while(|other| other.at() >= word.at());
+                let place = self.words.len() - later.count();
+                match self.words.get_mut(place) {
+                    Some(same) if same.at() == word.at() => same.0 |= word.0,
+                    _ => self.words.insert(place, word),
+                }
             }
         }
     }
-}
 
-/// The bits of 256 bytes, and the same one word earlier and one word later.
-#[derive(Clone, Copy)]
-struct Bits<S: Simd> {
-    last: u64x4<S>,
-    this: u64x4<S>,
-    next: u64x4<S>,
-}
-
-impl<S: Simd> Bits<S> {
-    #[inline(always)]
-    fn load(simd: S, masks: &Masks, kind: Kind, group: usize) -> Self {
-        let words = &masks.row(kind)[4 * group..][..6];
-        Self {
-            last: u64x4::from_slice(simd, &words[..4]),
-            this: u64x4::from_slice(simd, &words[1..5]),
-            next: u64x4::from_slice(simd, &words[2..]),
+    /// A shape is known by a marker inside it, so its start is looked for backwards.
+    fn add_shapes(&mut self, text: &[u8], marker: usize) {
+        let end = marker + usize::from(text.get(marker) == Some(&b'Q'));
+        let len = URL64.suffix(&text[..end], token::MAX_SHAPE_START).len();
+        if token::may_end_shape_start(len, &text[marker..]) {
+            self.add_words(end - len..end, true);
         }
     }
+}
 
-    /// For each byte, the bit of the one `by` before it.
-    #[inline(always)]
-    fn behind(self, by: u32) -> u64x4<S> {
-        self.this << by | self.last >> (64 - by)
-    }
+/// For one group: the starts of words, the ends of names with a keyword, and the markers.
+#[inline(always)]
+fn combine<S: Simd>(
+    simd: S,
+    masks: &Masks,
+    group: usize,
+    cuts: [u64; 4],
+    any_name: u64,
+) -> [[u64; 4]; 3] {
+    let cuts = u64x4::load_array(simd, cuts);
+    let alnum = masks.bits(simd, Kind::Alnum, group);
+    let name = masks.bits(simd, Kind::Name, group);
+    let separator = masks.bits(simd, Kind::Separator, group);
 
-    #[inline(always)]
-    fn ahead(self, by: u32) -> u64x4<S> {
-        self.this >> by | self.next << (64 - by)
-    }
+    let escape = masks.bits(simd, Kind::Escape, group);
+    let escaped = escape.behind(2) | escape.behind(3) | escape.behind(4) | escape.behind(6);
+    let twelve = masks.bits(simd, Kind::Token, group).run(1).run(2).run(4).run(4);
+    let starts = alnum.this & (!alnum.behind(1) | escaped | cuts) & twelve.this;
+    // The later words of identifiers are most of all words, and need more ahead of them.
+    let joined = alnum.behind(2) & name.behind(1) & !(alnum.behind(1) | separator.behind(1) | cuts);
+    let starts = starts & (!joined | twelve.ahead(token::MIN_JOINED as u32 - 12));
 
-    /// Keeps the bits that have another `by` after them, so that runs grow by that much.
-    #[inline(always)]
-    fn run(self, by: u32) -> Self {
-        Self {
-            last: self.last & (self.last >> by | self.this << (64 - by)),
-            this: self.this & self.ahead(by),
-            next: self.next & self.next >> by,
-        }
-    }
+    // Adding a keyword's bit to a name's carries it to the byte after the name. A name that fills a
+    // whole word counts as having one.
+    let keyword = masks.bits(simd, Kind::Keyword, group);
+    let earlier = (keyword.last | any_name | 1) & name.last;
+    let carry = (earlier | name.last & !(name.last + earlier)) >> 63;
+    let name_ends = (name.this + ((keyword.this | any_name) & name.this | carry)) & !name.this;
+
+    let eight = name.run(1).run(2).run(4);
+    let inside = separator.this & eight.behind(8) & eight.ahead(1) & eight.ahead(9);
+    let markers = inside | masks.bits(simd, Kind::Pair, group).this;
+    [starts.to_array(), name_ends.to_array(), markers.to_array()]
+}
+
+#[inline(always)]
+fn has(group: &[u64; 4], at: usize) -> bool {
+    group[at / 64 % 4] >> (at % 64) & 1 != 0
+}
+
+/// `push`, without a branch that cannot be predicted.
+#[inline(always)]
+fn push_if(wanted: bool, trigger: Trigger, list: &mut Vec<Trigger>) {
+    list.push(trigger);
+    list.truncate(list.len() - usize::from(!wanted));
 }
 
 /// Calls `each` with the position of every set bit. Most groups have none.
