@@ -22,7 +22,7 @@ use crate::{
     run::{block_on, summary},
 };
 
-const CHUNK: usize = 64 << 10;
+const CHUNK: usize = 128 << 10;
 
 pub(crate) fn redact(context: &Context, mut args: RedactArgs) -> Result<u8, CliError> {
     let tags = std::mem::take(&mut args.tag).into_iter().chain((!args.no_tags).then(Tag::default));

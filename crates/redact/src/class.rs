@@ -105,8 +105,10 @@ pub(crate) fn ends_word(before: &[u8], word: &Class) -> bool {
         [.., b'%', a, b] | [.., b'\\', b'x', a, b] | [.., b'\\', b'u', b'0', b'0', a, b] => {
             HEX.has(*a) && HEX.has(*b)
         }
-        [.., b'[' | b';', a, b'm'] => DIGIT.has(*a),
-        [.., b'[' | b';', a, b, b'm'] => DIGIT.has(*a) && DIGIT.has(*b),
+        [.., b'[', a, b'm'] => DIGIT.has(*a),
+        [.., b'[', a, b, b'm']
+        | [.., b'[', _, b';', a, b, b'm']
+        | [.., b'[', _, _, b';', a, b, b'm'] => DIGIT.has(*a) && DIGIT.has(*b),
         _ => false,
     }
 }

@@ -20,6 +20,9 @@ pub(super) const MAX_NAME: usize = 80;
 const SAMPLE: usize = 96;
 const MAX_BLANKS: usize = 48;
 
+/// What a separator can start with.
+pub(super) static AFTER_NAME: Class = Class::of(b"=:> \t\"'\\");
+
 /// Tries the name that ends at the trigger.
 pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     let name_end = trigger.at();

@@ -2,10 +2,10 @@
 
 use super::formats::PREFIXED;
 
-const BITS: u32 = 14;
+const BITS: u32 = 16;
 
-static HEADS: [bool; 1 << BITS] = {
-    let mut heads = [false; _];
+static HEADS: [u64; 1 << BITS >> 6] = {
+    let mut heads = [0; _];
     let mut row = 0;
     while row < PREFIXED.len() {
         let format = &PREFIXED[row];
@@ -24,7 +24,7 @@ static HEADS: [bool; 1 << BITS] = {
                 possible &= at < prefix.len() || body.has(head[at]);
                 at += 1;
             }
-            heads[slot(head)] |= possible;
+            heads[slot(head) / 64] |= (possible as u64) << (slot(head) % 64);
             choice += 1;
         }
         row += 1;
@@ -35,23 +35,23 @@ static HEADS: [bool; 1 << BITS] = {
 #[inline(always)]
 const fn slot(head: [u8; 4]) -> usize {
     // Half of the last byte is left out, which keeps the filled-up prefixes few.
-    ((u32::from_le_bytes(head) & 0x0fff_ffff).wrapping_mul(0x9e37_79b1) >> (32 - BITS)) as usize
+    ((u32::from_le_bytes(head) & 0x63ff_ffff).wrapping_mul(0x9e37_79b1) >> (32 - BITS)) as usize
 }
 
 /// Those of the `starts` in a block at which a prefix may be.
 #[inline(always)]
 pub(super) fn among(mut starts: u64, block: &[u8; 68]) -> u64 {
-    let mut found = 0;
+    let (all, mut found) = (starts, 0);
     loop {
         // A few at a time, set or not, which costs less than a branch that cannot be predicted.
         for _ in 0..3 {
             let at = starts.trailing_zeros();
             let head = block[at as usize..].first_chunk().copied().unwrap_or_default();
-            found |= u64::from(HEADS[slot(head)]).wrapping_shl(at) & starts;
+            found |= (HEADS[slot(head) / 64] >> (slot(head) % 64) & 1).wrapping_shl(at);
             starts &= starts.wrapping_sub(1);
         }
         if starts == 0 {
-            return found;
+            return found & all;
         }
     }
 }

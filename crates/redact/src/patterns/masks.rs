@@ -14,7 +14,7 @@ pub(super) enum Kind {
     Token,
     /// It may start one of the `KEYWORDS`.
     Keyword,
-    /// It may start a written-out escape: `\`, `%`, or the digit and `m` that end a colour code.
+    /// It may start a written-out escape: `\`, `%` or `[`.
     Escape,
     /// It starts one of the `PAIRS`.
     Pair,
@@ -126,7 +126,7 @@ const KEYWORDS: [&[&[u8; 4]]; 8] = [
     &[b"pass"],
     &[b"pw??"],
     &[b"auth", b"cook"],
-    &[b"bear"],
+    &[b"arer"],
     &[b"sig=", b"ure="],
 ];
 
@@ -195,7 +195,6 @@ fn classify<S: Simd>(simd: S, block: &[u8; 35]) -> [u64; KINDS] {
         & look_up(const { keyword_table(1) }, next)
         & look_up(const { keyword_table(2) }, c & 15)
         & look_up(const { keyword_table(3) }, d & 15);
-    let colour_end = sets.simd_eq(DIGIT) & b.simd_eq(b'm');
     let pair = look_up(const { exact_table(&PAIRS, 0) }, next).simd_eq(a)
         & look_up(const { exact_table(&PAIRS, 1) }, next).simd_eq(b);
     [
@@ -203,8 +202,7 @@ fn classify<S: Simd>(simd: S, block: &[u8; 35]) -> [u64; KINDS] {
         sets.simd_gt(DASH - 1).to_bitmask(),
         sets.simd_gt(0).to_bitmask(),
         keyword.simd_eq(0).to_bitmask() ^ 0xffff_ffff,
-        (look_up(const { exact_table(&[b"\\", b"%"], 0) }, low).simd_eq(a) | colour_end)
-            .to_bitmask(),
+        look_up(const { exact_table(&[b"\\", b"%", b"["], 0) }, low).simd_eq(a).to_bitmask(),
         pair.to_bitmask(),
         look_up(const { exact_table(&[b".", b":"], 0) }, low).simd_eq(a).to_bitmask(),
     ]

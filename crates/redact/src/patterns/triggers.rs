@@ -5,7 +5,9 @@ use std::ops::Range;
 use fearless_simd::{Simd, prelude::*, u64x4};
 
 use super::{
-    Policy, heads,
+    Policy,
+    assignment::AFTER_NAME,
+    heads,
     masks::{Kind, Masks, STRETCH},
     scan::Input,
     token,
@@ -112,7 +114,11 @@ impl Triggers {
                     |at| {
                         push_if(has(&prefixed, at), self.word(at, false), &mut self.words);
                         let plain = Trigger::new(from + at, false, false);
-                        push_if(has(&name_ends, at) & (at < text.len()), plain, &mut self.names);
+                        push_if(
+                            has(&name_ends, at) & text.get(at).is_some_and(|&b| AFTER_NAME.has(b)),
+                            plain,
+                            &mut self.names,
+                        );
                         if has(&markers, at) {
                             match text[at..] {
                                 [b':', b'/', ..] | [b'-' | b'S', ..] => self.marks.push(plain),
@@ -175,7 +181,11 @@ fn combine<S: Simd>(
     let separator = masks.bits(simd, Kind::Separator, group);
 
     let escape = masks.bits(simd, Kind::Escape, group);
-    let escaped = escape.behind(2) | escape.behind(3) | escape.behind(4) | escape.behind(6);
+    let escaped = escape.behind(2)
+        | escape.behind(3)
+        | escape.behind(4)
+        | escape.behind(6)
+        | escape.behind(7);
     let twelve = masks.bits(simd, Kind::Token, group).run(1).run(2).run(4).run(4);
     let starts = alnum.this & (!alnum.behind(1) | escaped | cuts) & twelve.this;
     // The later words of identifiers are most of all words, and need more ahead of them.
