@@ -36,7 +36,13 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn mask(&mut self, range: Range<usize>, claim: Claim) {
-        self.spans.push(Span { start: range.start, end: range.end, claim });
+        match self.spans.last_mut() {
+            // A match that is found in steps stays one span, which keeps the list nearly sorted.
+            Some(last) if last.claim == claim && (last.start..last.end).contains(&range.start) => {
+                last.end = last.end.max(range.end);
+            }
+            _ => self.spans.push(Span { start: range.start, end: range.end, claim }),
+        }
     }
 
     pub(crate) fn hold(&mut self, start: usize, firmly: bool) {

@@ -129,6 +129,19 @@ pub(crate) fn is_wordy(text: &[u8]) -> bool {
     shape(text) == Shape::Words
 }
 
+/// Words, and in a case that an identifier could have. Stricter than `is_wordy`, for short text.
+pub(crate) fn is_identifier(text: &[u8]) -> bool {
+    let hump = |w: &[u8]| {
+        !w[0].is_ascii_uppercase() || (w[1].is_ascii_lowercase() && !w[2].is_ascii_uppercase())
+    };
+    let cased = |word: &[u8]| {
+        let one_case =
+            !word.iter().any(u8::is_ascii_lowercase) || !word.iter().any(u8::is_ascii_uppercase);
+        one_case || (word.windows(3).all(hump) && !word.iter().any(u8::is_ascii_digit))
+    };
+    is_wordy(text) && (!text.iter().all(u8::is_ascii_alphanumeric) || cased(text))
+}
+
 pub(crate) fn is_random(text: &[u8]) -> bool {
     shape(text) == Shape::Random
 }

@@ -109,8 +109,9 @@ fn values(rng: &mut Rng) -> Vec<String> {
     vec![
         format!("{long}{}", random(rng, 1..9)),
         long,
-        random(rng, 4..8),
-        random(rng, 8..20),
+        // The index changes with the length of the shortest forms.
+        if rng.bool() { random(rng, 4..8) } else { random(rng, 12..14) },
+        random(rng, 10..20),
         format!("fake \"p&{}'é/+", random(rng, 3..6)),
         format!("postgres://fake:{}@db.example/app", random(rng, 12..14)),
         format!("{}\n{}", random(rng, 20..30), random(rng, 20..30)),

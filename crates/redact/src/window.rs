@@ -68,6 +68,7 @@ impl Window {
             // Codes in a row are skipped as one, unless that might pass the limit.
             let codes = noise::codes(simd, block) * u64::from(copier.gap + 64 <= MAX_GAP);
             let mut starts = noise::suspects(simd, block) & !(codes & codes << 1);
+            copier.make_room();
             while starts != 0 {
                 let bit = starts.trailing_zeros();
                 let at = base + bit as usize;
@@ -86,9 +87,10 @@ impl Window {
             }
             base += 64;
         }
-        if !copier.gaps.is_empty() {
+        if copier.count > 0 {
             copier.copy_until(*read);
         }
+        copier.gaps.truncate(copier.count);
     }
 
     /// Where in `raw` the text before `position` ends.
@@ -139,6 +141,8 @@ struct Copier<'a> {
     raw: &'a [u8],
     text: &'a mut [u8],
     gaps: &'a mut Vec<Gap>,
+    /// How many of `gaps` are filled in.
+    count: usize,
     from: usize,
     to: usize,
     /// The length of the gap that ends at `from`, or zero.
@@ -156,7 +160,15 @@ impl<'a> Copier<'a> {
             }
             None => (0, 0, 0),
         };
-        Self { raw, text, gaps, from, to, gap }
+        Self { raw, text, count: gaps.len(), gaps, from, to, gap }
+    }
+
+    /// Makes room for the gaps of one block.
+    #[inline(always)]
+    fn make_room(&mut self) {
+        if self.gaps.len() < self.count + 32 {
+            self.gaps.resize(2 * self.count + 32, Gap::default());
+        }
     }
 
     #[inline(always)]
@@ -179,8 +191,9 @@ impl<'a> Copier<'a> {
         if joined + len <= MAX_GAP {
             self.copy_until(at);
             (self.from, self.gap) = (at + len, joined + len);
-            self.gaps.truncate(self.gaps.len() - usize::from(joined > 0));
-            self.gaps.push(Gap { at: self.to as u32, total: (self.from - self.to) as u32 });
+            self.count += usize::from(joined == 0);
+            self.gaps[self.count - 1] =
+                Gap { at: self.to as u32, total: (self.from - self.to) as u32 };
         }
     }
 }

@@ -121,7 +121,7 @@ impl Dense {
     }
 
     /// Where the byte at `at` is in the text. `hint` remembers the block, for the next call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn position(&self, at: usize, hint: &mut usize) -> usize {
         *hint -= self.blocks[1..=*hint].iter().rev().take_while(|block| block.before > at).count();
         *hint += self.blocks[*hint + 1..].iter().take_while(|block| block.before <= at).count();

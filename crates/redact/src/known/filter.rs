@@ -1,6 +1,6 @@
 //! A Bloom filter over grams of 4 or 5 bytes, with all 3 of a gram's bits in one word.
 
-use fearless_simd::{Simd, prelude::*, u8x32, u32x8};
+use fearless_simd::{Simd, mask32x8, prelude::*, u8x32, u32x8};
 
 use crate::block::Blocks;
 
@@ -47,7 +47,7 @@ impl Filter {
         self.words[word] & bits == bits
     }
 
-    /// Lists each multiple of `stride`, which divides 4, at which `bytes` may have a gram.
+    /// Lists each multiple of `stride`, which is 1, 4 or 8, at which `bytes` may have a gram.
     #[inline(always)]
     pub(super) fn suspects<S: Simd>(
         &self,
@@ -56,28 +56,39 @@ impl Filter {
         stride: usize,
         found: &mut Vec<u32>,
     ) {
-        let words = &self.words[..];
-        let (shift, skew, one) = (self.shift(), self.skew & 1, u32x8::splat(simd, 1));
-        let (mut blocks, mut slots, mut bits) =
-            (Blocks::<{ BATCH + 1 }>::of(bytes), [0; BATCH / 4], [0; BATCH / 4]);
+        if stride == 8 {
+            return self.probe::<S, 8>(simd, bytes, 0, found);
+        }
         for phase in (0..4).step_by(stride) {
-            for base in (phase..bytes.len()).step_by(BATCH) {
-                let block = blocks.at(base);
-                for at in (0..BATCH).step_by(32) {
-                    let head: u32x8<S> = u8x32::from_slice(simd, &block[at..at + 32]).bitcast();
-                    let tail: u32x8<S> =
-                        u8x32::from_slice(simd, &block[at + skew..][..32]).bitcast();
-                    let mixed = (head * FIRST ^ tail) * SECOND;
-                    (mixed >> shift).store_slice(&mut slots[at / 4..][..8]);
-                    let other = tail * FIRST;
-                    (one << (other >> 27) | one << (other >> 22 & 31) | one << (other >> 17 & 31))
-                        .store_slice(&mut bits[at / 4..][..8]);
-                }
-                for eight in (0..BATCH / 4).step_by(8) {
-                    for at in eight..eight + 8 {
-                        if bits[at] & !words[slots[at] as usize] == 0 {
-                            note(found, base + 4 * at);
-                        }
+            self.probe::<S, 4>(simd, bytes, phase, found);
+        }
+    }
+
+    #[inline(always)]
+    fn probe<S: Simd, const STEP: usize>(
+        &self,
+        simd: S,
+        bytes: &[u8],
+        phase: usize,
+        found: &mut Vec<u32>,
+    ) {
+        let (words, shift, skew) = (&self.words[..], self.shift(), self.skew & 1);
+        let (mut blocks, one) = (Blocks::<{ BATCH + 1 }>::of(bytes), u32x8::splat(simd, 1));
+        let (mut slots, mut bits) = ([0; BATCH / 4], [0; BATCH / 4]);
+        for base in (phase..bytes.len()).step_by(BATCH) {
+            let block = blocks.at(base);
+            for at in (0..BATCH / STEP).step_by(8) {
+                let head = lanes::<S, STEP>(simd, &block[STEP * at..]);
+                let tail = lanes::<S, STEP>(simd, &block[STEP * at + skew..]);
+                let (hash, other) = ((head * FIRST ^ tail) * SECOND, tail * FIRST);
+                (hash >> shift).store_slice(&mut slots[at..at + 8]);
+                (one << (other >> 27) | one << (other >> 22 & 31) | one << (other >> 17 & 31))
+                    .store_slice(&mut bits[at..at + 8]);
+            }
+            for eight in (0..BATCH / STEP).step_by(8) {
+                for at in eight..eight + 8 {
+                    if bits[at] & !words[slots[at] as usize] == 0 {
+                        note::<STEP>(found, base, at);
                     }
                 }
             }
@@ -85,11 +96,23 @@ impl Filter {
     }
 }
 
+/// The 4 bytes at each of 8 steps. With steps of 8, the first 4 and the last 4 take turns.
+#[inline(always)]
+fn lanes<S: Simd, const STEP: usize>(simd: S, bytes: &[u8]) -> u32x8<S> {
+    let first: u32x8<S> = u8x32::from_slice(simd, &bytes[..32]).bitcast();
+    if STEP == 4 {
+        return first;
+    }
+    let second: u32x8<S> = u8x32::from_slice(simd, &bytes[28..60]).bitcast();
+    mask32x8::from_bitmask(simd, 0b1010_1010).select(second, first)
+}
+
 /// How many bytes are hashed before their words are looked up.
 const BATCH: usize = 256;
 
 #[cold]
 #[inline(never)]
-fn note(found: &mut Vec<u32>, at: usize) {
-    found.push(at as u32);
+fn note<const STEP: usize>(found: &mut Vec<u32>, base: usize, lane: usize) {
+    let step = if STEP == 8 { lane / 8 * 8 + lane % 2 * 4 + lane % 8 / 2 } else { lane };
+    found.push((base + STEP * step) as u32);
 }

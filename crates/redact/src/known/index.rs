@@ -13,6 +13,7 @@ use super::{
     forms::{Form, Forms},
     tails::Starts,
 };
+use crate::block::word_mask;
 
 /// An anchor that this many forms share is boilerplate, and marks no piece of any further one.
 const MAX_SHARED: u32 = 16;
@@ -20,7 +21,8 @@ const NONE: u32 = u32::MAX;
 
 pub(crate) struct Index {
     pub(super) forms: Forms,
-    /// Forms of 8 bytes or more: a gram of 5 at every 4th byte falls inside any anchor of 8.
+    /// Forms of 8 bytes or more. A gram of 5 at every 8th byte falls inside any anchor of 12, and
+    /// if some form is shorter than that, one at every 4th byte inside any anchor of 8.
     long: Tier,
     /// Shorter forms: every byte is tried, so a profile pays for this only if it has one.
     short: Tier,
@@ -35,6 +37,8 @@ pub(super) struct Tier {
     anchor_len: usize,
     stride: usize,
     filter: Filter,
+    /// By a hash of a gram: a bit for each offset in an anchor that it may be at.
+    offsets: Box<[u8]>,
     /// From a hash of the anchor's bytes to the last of its chain.
     chains: HashMap<u32, u32>,
     anchors: Vec<Anchor>,
@@ -59,12 +63,12 @@ impl Anchor {
 impl Index {
     pub(crate) fn new(secrets: &[(Box<str>, Secret)]) -> Self {
         let forms = Forms::of(secrets.iter().map(|(_, value)| value.expose()));
-        let shorts = forms.list.iter().filter(|form| form.len() < SHORT_LEN).count();
-        let anchors =
-            |form: &Form| if form.pieces { form.len().div_ceil(PIECE_STEP) - 1 } else { 1 };
+        let (shorts, longs): (Vec<&Form>, Vec<&Form>) =
+            forms.list.iter().partition(|form| form.len() < SHORT_LEN);
+        let wide = longs.iter().all(|form| form.len() >= 12);
         let mut long =
-            Tier::new(SHORT_LEN, 4, forms.list.iter().map(anchors).sum::<usize>() - shorts);
-        let mut short = Tier::new(MIN_LEN, 1, shorts);
+            if wide { Tier::new(12, 8, &longs) } else { Tier::new(SHORT_LEN, 4, &longs) };
+        let mut short = Tier::new(MIN_LEN, 1, &shorts);
         let mut reach = 0;
         for (id, form) in (0..).zip(&forms.list) {
             let bytes = forms.bytes(form);
@@ -95,23 +99,39 @@ impl Index {
     }
 }
 
-/// Anchors this far apart leave no piece without a whole one.
-const PIECE_STEP: usize = MIN_PIECE - SHORT_LEN + 1;
+/// Offsets close enough together to leave no piece without a whole anchor.
+fn piece_anchors(len: usize, anchor_len: usize) -> impl ExactSizeIterator<Item = usize> {
+    let step = MIN_PIECE - anchor_len + 1;
+    (step - 1..len + 1 - anchor_len).step_by(step)
+}
 
 impl Tier {
-    fn new(anchor_len: usize, stride: usize, anchors: usize) -> Self {
+    fn new(anchor_len: usize, stride: usize, forms: &[&Form]) -> Self {
+        let count = |form: &&Form| {
+            if form.pieces { piece_anchors(form.len(), anchor_len).len() } else { 1 }
+        };
+        let anchors: usize = forms.iter().map(count).sum();
         Self {
             anchor_len,
             stride,
             filter: Filter::new(anchor_len + 1 - stride, anchors * stride),
+            offsets: vec![
+                0;
+                (anchors * stride * 2)
+                    .min(1 << 19)
+                    .max(anchors * stride + 2)
+                    .next_power_of_two()
+            ]
+            .into(),
             chains: HashMap::with_capacity(anchors),
             anchors: Vec::with_capacity(anchors),
         }
     }
 
+    /// A hash of the anchor's first 8 bytes, or all 4.
     #[inline]
     fn key(&self, gram: u64) -> u32 {
-        let gram = gram << (64 - 8 * self.anchor_len);
+        let gram = gram & word_mask(self.anchor_len);
         ((gram ^ gram >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
     }
 
@@ -119,23 +139,26 @@ impl Tier {
         self.anchors(gram).next().map_or(0, |anchor| anchor.depth.into())
     }
 
-    fn add(&mut self, form: u32, offset: usize, gram: u64) {
+    fn add(&mut self, form: u32, bytes: &[u8], offset: usize) {
+        let gram = gram_of(&bytes[offset..]);
         let previous = self.chains.insert(self.key(gram), self.anchors.len() as u32);
         let depth = previous.map_or(0, |last| self.anchors[last as usize].depth).saturating_add(1);
         let previous = previous.unwrap_or(NONE);
         self.anchors.push(Anchor { form, offset: offset as u16, depth, previous });
+        let rest = gram_of(bytes.get(offset + 8..).unwrap_or_default());
         for shift in 0..self.stride {
-            self.filter.insert(gram >> (8 * shift));
+            let gram = ((u128::from(rest) << 64 | u128::from(gram)) >> (8 * shift)) as u64;
+            self.filter.insert(gram);
+            self.offsets[self.offset_slot(gram)] |= 1 << shift;
         }
     }
 
     /// Anchors every piece of a form. Returns whether any anchor was distinctive enough to add.
     fn add_pieces(&mut self, form: u32, bytes: &[u8]) -> bool {
         let before = self.anchors.len();
-        for offset in (PIECE_STEP - 1..=bytes.len() - SHORT_LEN).step_by(PIECE_STEP) {
-            let gram = gram_of(&bytes[offset..]);
-            if self.sharers(gram) < MAX_SHARED {
-                self.add(form, offset, gram);
+        for offset in piece_anchors(bytes.len(), self.anchor_len) {
+            if self.sharers(gram_of(&bytes[offset..])) < MAX_SHARED {
+                self.add(form, bytes, offset);
             }
         }
         self.anchors.len() > before
@@ -144,16 +167,16 @@ impl Tier {
     /// Anchors a form where it least resembles other forms and ordinary text, and says where.
     fn add_rarest(&mut self, form: u32, bytes: &[u8], public: usize) -> usize {
         let last = bytes.len() - self.anchor_len;
-        let mut best = (u32::MAX, 0, 0);
+        let mut best = (u32::MAX, 0);
         for offset in (public.min(last)..last).step_by(3).chain([last]) {
             let gram = gram_of(&bytes[offset..]);
             let repeats = (gram ^ gram >> 8) as u32 == 0 || (gram ^ gram >> 16) as u32 == 0;
-            best = best.min((self.sharers(gram) + u32::from(repeats), offset, gram));
+            best = best.min((self.sharers(gram) + u32::from(repeats), offset));
             if best.0 == 0 {
                 break;
             }
         }
-        self.add(form, best.1, best.2);
+        self.add(form, bytes, best.1);
         best.1
     }
 
@@ -162,29 +185,23 @@ impl Tier {
         self.filter.suspects(simd, dense, self.stride, found);
     }
 
-    /// Where an anchor that holds one of the `suspects` may start.
-    #[inline]
-    pub(super) fn anchor_starts(
-        &self,
-        suspects: &[u32],
-        dense: &Dense,
-    ) -> impl Iterator<Item = usize> {
+    /// Where an anchor that holds the gram at `at` may start, in order.
+    #[inline(always)]
+    pub(super) fn anchor_starts(&self, at: usize, dense: &Dense) -> impl Iterator<Item = usize> {
         let end = (dense.len() + 1).saturating_sub(self.anchor_len);
-        suspects.iter().flat_map(move |&at| {
-            let (first, after) = ((at as usize + 1).saturating_sub(self.stride), at as usize + 1);
-            // All the grams of an anchor are in the filter, so its first and last must be.
-            let likely = |start: usize| {
-                let gram = dense.gram(start);
-                self.filter.may_hold(gram) & self.filter.may_hold(gram >> (8 * (self.stride - 1)))
-            };
-            let mut starts = (first..after.min(end))
-                .fold(0u32, |bits, at| bits | u32::from(likely(at)) << (at - first));
-            std::iter::from_fn(move || {
-                let next = (starts != 0).then(|| first + starts.trailing_zeros() as usize);
-                starts &= starts.wrapping_sub(1);
-                next
-            })
-        })
+        let mut offsets = self.offsets[self.offset_slot(dense.gram(at))];
+        let starts = std::iter::from_fn(move || {
+            let offset = offsets.checked_ilog2()?;
+            offsets ^= 1 << offset;
+            Some(at.wrapping_sub(offset as usize))
+        });
+        starts.filter(move |&start| start < end)
+    }
+
+    #[inline]
+    fn offset_slot(&self, gram: u64) -> usize {
+        let gram = gram & word_mask(self.anchor_len + 1 - self.stride);
+        (gram.wrapping_mul(0x94d0_49bb_1331_11eb) >> (64 - self.offsets.len().ilog2())) as usize
     }
 
     /// The anchors that may have these bytes.

@@ -12,7 +12,7 @@ mod index;
 mod parts;
 mod tails;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 
 pub(crate) use self::index::Index;
 use self::{dense::Dense, extend::Outcome};
@@ -65,37 +65,51 @@ impl Scanner {
             self.from = text.len();
             return;
         }
-        let Self { dense, suspects, .. } = self;
-        dispatch!(Level::new(), simd => dense.fill(simd, text, self.from));
         let first_new = found.spans.len();
-        for tier in index.tiers() {
-            suspects.clear();
-            dispatch!(Level::new(), simd => tier.suspects(simd, dense.bytes(), suspects));
-            // A long form has many anchors: one extension settles all those of an occurrence.
-            let (mut settled, mut block) = ((u32::MAX, 0, 0), 0);
-            for at in tier.anchor_starts(suspects, dense) {
-                for anchor in tier.anchors(dense.gram(at)) {
-                    let diagonal = at.wrapping_sub(anchor.offset());
-                    if (anchor.form, diagonal) == (settled.0, settled.1) && at < settled.2 {
-                        continue;
-                    }
-                    let (start, at_end) = (dense.position(at, &mut block), effort == Effort::Last);
-                    let (outcome, reached) =
-                        index.extend(anchor.form, anchor.offset(), text, start, at_end);
-                    settled = (anchor.form, diagonal, at + reached);
-                    match outcome {
-                        Outcome::Miss => {}
-                        Outcome::Wait { start, firmly } => found.hold(start, firmly),
-                        Outcome::Hit(span) => found.spans.push(span),
-                    }
-                }
-            }
-        }
+        dispatch!(Level::new(), simd => self.find(simd, index, text, effort == Effort::Last, found));
         if effort != Effort::Last {
-            tails::hold(index, dense, text, effort, found);
+            tails::hold(index, &self.dense, text, effort, found);
         }
         self.ends.extend(found.spans[first_new..].iter().map(|span| span.end));
         self.from = found.held.max(self.from);
+    }
+
+    #[inline(always)]
+    fn find<S: Simd>(
+        &mut self,
+        simd: S,
+        index: &Index,
+        text: &[u8],
+        at_end: bool,
+        found: &mut Findings,
+    ) {
+        let Self { dense, suspects, from, .. } = self;
+        dense.fill(simd, text, *from);
+        for tier in index.tiers() {
+            suspects.clear();
+            tier.suspects(simd, dense.bytes(), suspects);
+            // A long form has many anchors: one extension settles all those of an occurrence.
+            let (mut settled, mut settled_until, mut block) = ((0, 0), 0, 0);
+            for at in
+                suspects.iter().flat_map(|&suspect| tier.anchor_starts(suspect as usize, dense))
+            {
+                for anchor in tier.anchors(dense.gram(at)) {
+                    let occurrence = (anchor.form, at.wrapping_sub(anchor.offset()));
+                    if occurrence == settled && at < settled_until {
+                        continue;
+                    }
+                    let position = dense.position(at, &mut block);
+                    let (outcome, reached) =
+                        index.extend(anchor.form, anchor.offset(), text, position, at_end);
+                    match outcome {
+                        Outcome::Miss => continue,
+                        Outcome::Wait { start, firmly } => found.hold(start, firmly),
+                        Outcome::Hit(span) => found.spans.push(span),
+                    }
+                    (settled, settled_until) = (occurrence, at + reached);
+                }
+            }
+        }
     }
 
     pub(crate) fn shift(&mut self, by: usize) {

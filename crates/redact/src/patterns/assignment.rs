@@ -41,7 +41,10 @@ pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     let (start, quoted) = opening_quote(input, after)?;
     let listed = dump && syntax == Syntax::Env;
     let is_header = !listed && !matches!(syntax, Syntax::Spaced | Syntax::Element);
-    if is_header && meaning == Meaning::Cookie && input.before(start) != b'=' {
+    if is_header
+        && meaning == Meaning::Cookie
+        && (separator != Separator::Tight || quoted.is_some())
+    {
         return header::cookie(input, start);
     }
     let extent = quoted.unwrap_or(match syntax {

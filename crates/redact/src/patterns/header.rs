@@ -8,7 +8,7 @@ use super::{
     verdict::{Site, Syntax, is_placeholder},
 };
 use crate::{
-    class::{BLANK, Class, DIGIT, NAME, URL64},
+    class::{BLANK, Class, NAME, URL64},
     findings::{Claim, RELEASABLE},
     names::{Meaning, meaning_in_text},
     shape::is_wordy,
@@ -83,9 +83,8 @@ pub(super) fn cookie(input: Input<'_>, at: usize) -> Scan<Hit> {
     let session = [&b"sid"[..], b"sess"]
         .iter()
         .any(|part| name.windows(part.len()).any(|w| w.eq_ignore_ascii_case(part)));
-    let named = session || !matches!(meaning_in_text(name), Meaning::Neutral | Meaning::Metadata);
-    let generated =
-        value.len() >= 8 && (!is_wordy(value) || (value.len() >= 16 && !DIGIT.all(value)));
+    let named = session || matches!(meaning_in_text(name), Meaning::Token | Meaning::Password);
+    let generated = value.len() >= 8 && !is_wordy(value);
     let masked = (generated || (named && value.len() >= 6)) && !is_placeholder(value);
     let claim = masked.then_some(Claim::Context(rule::COOKIE));
     Ok(Hit { start, end, claim, rest: Some(Rest::Cookies { masked }) })

@@ -45,11 +45,12 @@ impl Masks {
         for row in self.0.iter_mut().filter(|_| start > 0) {
             row.copy_within(HALVES.., 0);
         }
+        // Two loops, so that each one's tables stay in registers.
         for half in known..filled.min(HALVES + 4) {
-            let bits = classify(simd, blocks.at(start + 32 * (half - 2)));
-            for kind in 0..KINDS {
-                self.0[kind][half] = bits[kind] as u32;
-            }
+            self.put(half, classes(simd, blocks.at(start + 32 * (half - 2))));
+        }
+        for half in known..filled.min(HALVES + 4) {
+            self.put(half, sequences(simd, blocks.at(start + 32 * (half - 2))));
         }
         for half in 2 + left / 32..needed.min(HALVES + 4) {
             let missing = u32::MAX << left.saturating_sub(32 * (half - 2));
@@ -57,6 +58,13 @@ impl Masks {
                 let open = goes_on && (kind == Kind::Name as usize || kind == Kind::Token as usize);
                 row[half] = if open { row[half] | missing } else { row[half] & !missing };
             }
+        }
+    }
+
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, half: usize, found: [(Kind, u64); N]) {
+        for (kind, bits) in found {
+            self.0[kind as usize][half] = bits as u32;
         }
     }
 
@@ -178,32 +186,37 @@ const fn exact_table<const N: usize>(groups: &[&[u8; N]], offset: usize) -> [u8;
     table
 }
 
-/// For a high nibble: every bit if letters have it.
-const LETTER_ROWS: [u8; 16] = [0, 0, 0, 0, 255, 255, 255, 255, 0, 0, 0, 0, 0, 0, 0, 0];
-
+/// The kinds that depend on one byte.
 #[inline(always)]
-fn classify<S: Simd>(simd: S, block: &[u8; 35]) -> [u64; KINDS] {
+fn classes<S: Simd>(simd: S, block: &[u8; 35]) -> [(Kind, u64); 5] {
+    let bytes = u8x32::from_slice(simd, &block[..32]);
+    let low = bytes & 15;
+    let sets = look_up(const { set_table(0) }, low) & look_up(const { set_table(4) }, bytes >> 4);
+    let escapes = look_up(const { exact_table(&[b"\\", b"%", b"["], 0) }, low);
+    let separators = look_up(const { exact_table(&[b".", b":"], 0) }, low);
+    [
+        (Kind::Alnum, sets.cast_signed().simd_gt(DIGIT - 1).to_bitmask()),
+        (Kind::Name, sets.cast_signed().simd_gt(DASH - 1).to_bitmask()),
+        (Kind::Token, sets.cast_signed().simd_gt(0).to_bitmask()),
+        (Kind::Escape, escapes.simd_eq(bytes).to_bitmask()),
+        (Kind::Separator, separators.simd_eq(bytes).to_bitmask()),
+    ]
+}
+
+/// The kinds that depend on the bytes that follow.
+#[inline(always)]
+fn sequences<S: Simd>(simd: S, block: &[u8; 35]) -> [(Kind, u64); 2] {
     let a = u8x32::from_slice(simd, &block[..32]);
     let b = u8x32::from_slice(simd, &block[1..33]);
     let c = u8x32::from_slice(simd, &block[2..34]);
     let d = u8x32::from_slice(simd, &block[3..35]);
-    let (low, high, next) = (a & 15, a >> 4, b & 15);
-    let sets = look_up(const { set_table(0) }, low) & look_up(const { set_table(4) }, high);
-    let sets = sets.cast_signed();
-    let keyword = look_up(LETTER_ROWS, high)
-        & look_up(const { keyword_table(0) }, low)
-        & look_up(const { keyword_table(1) }, next)
+    let keyword = look_up(const { keyword_table(0) }, a & 15)
+        & look_up(const { keyword_table(1) }, b & 15)
         & look_up(const { keyword_table(2) }, c & 15)
         & look_up(const { keyword_table(3) }, d & 15);
-    let pair = look_up(const { exact_table(&PAIRS, 0) }, next).simd_eq(a)
-        & look_up(const { exact_table(&PAIRS, 1) }, next).simd_eq(b);
-    [
-        sets.simd_gt(DIGIT - 1).to_bitmask(),
-        sets.simd_gt(DASH - 1).to_bitmask(),
-        sets.simd_gt(0).to_bitmask(),
-        keyword.simd_eq(0).to_bitmask() ^ 0xffff_ffff,
-        look_up(const { exact_table(&[b"\\", b"%", b"["], 0) }, low).simd_eq(a).to_bitmask(),
-        pair.to_bitmask(),
-        look_up(const { exact_table(&[b".", b":"], 0) }, low).simd_eq(a).to_bitmask(),
-    ]
+    // Digits share their low nibbles with letters, and numbers are common.
+    let keyword = a.cast_signed().simd_gt(0x40) & !keyword.simd_eq(0);
+    let pair = look_up(const { exact_table(&PAIRS, 0) }, b & 15).simd_eq(a)
+        & look_up(const { exact_table(&PAIRS, 1) }, b & 15).simd_eq(b);
+    [(Kind::Keyword, keyword.to_bitmask()), (Kind::Pair, pair.to_bitmask())]
 }

@@ -11,7 +11,7 @@ use crate::{
     block::{first_word, word_mask},
     class::{ALNUM, BASE64, Class, URL64, ends_word},
     findings::{Claim, RELEASABLE},
-    shape::{is_random, is_wordy},
+    shape::{is_identifier, is_random, is_wordy},
 };
 
 /// A body this long and random is masked under a sure prefix, even if it is cut short.
@@ -149,7 +149,7 @@ fn matches(format: &'static Format, input: Input<'_>, trigger: Trigger) -> Scan<
             if format.prefix.is_empty() { URL64.suffix(text, SAMPLE) } else { &text[body..] };
         secret.len() > RELEASABLE && (sure || !is_wordy(secret))
     })?;
-    require(sure || !is_wordy(&text[body..end]))?;
+    require(sure || !is_identifier(&text[body..end]))?;
     if BASE64.all(&text[start..end]) && !format.keeps_prefix {
         require(!in_base64(input, start, format.prefix.as_bytes()).holding(start, || true)?)?;
     }

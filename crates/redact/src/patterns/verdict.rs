@@ -2,7 +2,7 @@
 
 use super::value::Extent;
 use crate::{
-    class::{ANY64, Class, DIGIT, HEX_DASH, NAME, UPPER_NAME, WORD},
+    class::{ALNUM, ANY64, Class, DIGIT, HEX_DASH, NAME, UPPER_NAME, WORD},
     classify::{is_path, is_switch, scheme_end},
     mask::is_masked,
     names::{Meaning, meaning},
@@ -44,6 +44,7 @@ impl Site<'_> {
         self.syntax != Syntax::Spaced
             && match self.meaning {
                 Meaning::Neutral => false,
+                Meaning::Cookie => self.listed,
                 Meaning::Maybe | Meaning::Signature => self.listed || self.syntax == Syntax::Query,
                 _ => true,
             }
@@ -66,6 +67,10 @@ impl Site<'_> {
         let shape = shape(value);
         if !self.takes_words() {
             return shape == Shape::Random && self.is_generated(value, next);
+        }
+        if shape == Shape::Random && value.len() >= 16 && next <= b'"' && ALNUM.all(value) {
+            // The usual case needs few of the checks below.
+            return !is_public(value) && !is_placeholder(value) && !is_hex_number(value);
         }
         let code = !quoted && !self.listed && is_expression(value, next);
         if code || is_placeholder(value) || is_public(value) || is_path(value) {
@@ -201,6 +206,7 @@ fn is_expression(value: &[u8], next: u8) -> bool {
     let named = head.first().is_some_and(|b| !b.is_ascii_digit());
     let word = || named && (head.len() <= 6 || shape(head) != Shape::Random);
     match rest {
+        [b'(', ..] if head.is_empty() => shape(rest) != Shape::Random,
         [] => named && matches!(next, b'(' | b'[' | b'<'),
         [b'(' | b'[' | b'<', ..]
         | [b':', b':', ..]

@@ -1,0 +1,48 @@
+"""Counts the lines of ordinary source code that `keyfold redact` changes.
+
+Lines that hold a key or password (test vectors, mostly) are rightly changed, so the count is an
+upper bound on mistakes. `--show` prints each changed line for reading.
+"""
+
+import difflib
+import subprocess
+import sys
+from pathlib import Path
+
+import corpus
+
+KEYFOLD = corpus.ROOT / "target" / "release" / "keyfold"
+BATCH = 200
+
+
+def redact(files: list[Path]) -> bytes:
+    return subprocess.check_output([KEYFOLD, "redact", *files], env={})
+
+
+def changed_lines(path: Path) -> list[bytes]:
+    before, after = path.read_bytes().split(b"\n"), redact([path]).split(b"\n")
+    if len(before) == len(after):
+        return [old for old, new in zip(before, after, strict=True) if old != new]
+    edits = difflib.SequenceMatcher(None, before, after).get_opcodes()
+    return [line for kind, start, end, _, _ in edits if kind != "equal" for line in before[start:end]]
+
+
+def main() -> None:
+    for language, files in corpus.source_trees().items():
+        total = changed = 0
+        for start in range(0, len(files), BATCH):
+            batch = files[start : start + BATCH]
+            text = b"".join(path.read_bytes() for path in batch)
+            total += text.count(b"\n")
+            if redact(batch) == text:
+                continue
+            for path in batch:
+                for line in changed_lines(path):
+                    changed += 1
+                    if "--show" in sys.argv:
+                        print(f"{'/'.join(path.parts[-3:])}: {line.strip()[:200]!r}")
+        print(f"{language}: {changed} of {total} lines changed")
+
+
+if __name__ == "__main__":
+    main()
