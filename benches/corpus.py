@@ -75,7 +75,15 @@ def json() -> Iterator[bytes]:
 
 
 def coloured() -> Iterator[bytes]:
-    command = ["grep", "--color=always", "-a", "-n", "-C2", "-E", r"\b(return|struct|fn|def|const)\b"]
+    command = [
+        "grep",
+        "--color=always",
+        "-a",
+        "-n",
+        "-C2",
+        "-E",
+        r"\b(return|struct|fn|def|const)\b",
+    ]
     yield subprocess.run([*command, real("source")], stdout=subprocess.PIPE, check=True).stdout
 
 

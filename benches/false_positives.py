@@ -1,7 +1,7 @@
 """Counts the lines of ordinary source code that `keyfold redact` changes.
 
 Lines that hold a key or password (test vectors, mostly) are rightly changed, so the count is an
-upper bound on mistakes. `--show` prints each changed line for reading.
+upper bound on mistakes. It fails above 1 line in 100,000. `--show` prints each changed line.
 """
 
 import difflib
@@ -24,10 +24,13 @@ def changed_lines(path: Path) -> list[bytes]:
     if len(before) == len(after):
         return [old for old, new in zip(before, after, strict=True) if old != new]
     edits = difflib.SequenceMatcher(None, before, after).get_opcodes()
-    return [line for kind, start, end, _, _ in edits if kind != "equal" for line in before[start:end]]
+    return [
+        line for kind, start, end, _, _ in edits if kind != "equal" for line in before[start:end]
+    ]
 
 
 def main() -> None:
+    all_lines = all_changed = 0
     for language, files in corpus.source_trees().items():
         total = changed = 0
         for start in range(0, len(files), BATCH):
@@ -42,6 +45,9 @@ def main() -> None:
                     if "--show" in sys.argv:
                         print(f"{'/'.join(path.parts[-3:])}: {line.strip()[:200]!r}")
         print(f"{language}: {changed} of {total} lines changed")
+        all_lines, all_changed = all_lines + total, all_changed + changed
+    if all_changed * 100_000 > all_lines:
+        sys.exit("more than 1 line in 100,000 was changed")
 
 
 if __name__ == "__main__":

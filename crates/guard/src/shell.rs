@@ -78,7 +78,7 @@ fn collect(
     };
     let outcome = match len {
         ..=SHALLOW_BYTES => panic::catch_unwind(panic::AssertUnwindSafe(work)).ok(),
-        ..=MAX_BYTES => thread::scope(|scope| {
+        _ if len <= MAX_BYTES => thread::scope(|scope| {
             let parser = thread::Builder::new().stack_size((8 << 20) + 1024 * len.min(1 << 18));
             parser.spawn_scoped(scope, work).ok()?.join().ok()
         }),
@@ -137,6 +137,10 @@ impl Found {
             | Redirect { target: inner, .. }
             | Negation { pipeline: inner }
             | Time { pipeline: inner, .. } => self.node(inner, depth),
+            // The parser leaves a substitution as text when it is more than two deep.
+            WordLiteral { value } => {
+                substitution(value).map_or(Ok(()), |body| self.script(body, depth + 1))
+            }
             _ => Ok(()),
         }
     }
@@ -177,6 +181,11 @@ impl Found {
             Launched::Stdin => stdin.iter().try_for_each(|script| self.script(script, depth + 1)),
         }
     }
+}
+
+fn substitution(text: &str) -> Option<&str> {
+    let opened = ["$(", "<(", ">("].iter().find_map(|open| text.strip_prefix(open));
+    opened.map_or_else(|| text.strip_prefix('`')?.strip_suffix('`'), |rest| rest.strip_suffix(')'))
 }
 
 fn unquote(word: &Node) -> String {

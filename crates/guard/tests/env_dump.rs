@@ -24,6 +24,7 @@ fn dumps_are_found_wherever_they_stand() {
         "cd x && (env | grep A)",
         "echo \"$(env)\"",
         "echo `printenv`",
+        "a $(b \"x$(c <(d $(env)))\")",
         "diff <(env) old",
         "if true; then for a in b; do env; done; fi",
         "bash -lc 'sh -c env'",
@@ -80,5 +81,5 @@ fn deep_or_long_text_is_refused_without_a_crash() {
     assert_eq!(commands(&nested("sudo ", "", 5000)), Err(ParseError::TooDeep));
     assert_eq!(commands(&"a".repeat(2 << 20)), Err(ParseError::TooLong));
     assert!(commands(&nested("if a; then ", "; fi", 5000)).is_err());
-    assert_eq!(commands(&nested("echo $(", ")", 6)).map(|found| found.len()), Ok(7));
+    assert_eq!(commands(&nested("echo $(", ")", 24)).map(|found| found.len()), Ok(25));
 }

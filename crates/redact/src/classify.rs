@@ -141,10 +141,8 @@ fn is_setting(value: &[u8]) -> bool {
     if parts().count() == 1 {
         return value.iter().all(u8::is_ascii_alphabetic) && is_wordy(value) && !says_secret(value);
     }
-    JOINED_WORDS.all(value)
-        && !has_generated_part(value)
-        && !(value.len() >= 16 && is_random(value))
-        && !parts().any(says_secret)
+    let generated = has_generated_part(value) || (value.len() >= 16 && is_random(value));
+    JOINED_WORDS.all(value) && !generated && !parts().any(says_secret)
 }
 
 fn says_secret(word: &[u8]) -> bool {

@@ -80,7 +80,7 @@ impl Filter {
             for at in (0..BATCH / STEP).step_by(8) {
                 let head = lanes::<S, STEP>(simd, &block[STEP * at..]);
                 let tail = lanes::<S, STEP>(simd, &block[STEP * at + skew..]);
-                let (hash, other) = ((head * FIRST ^ tail) * SECOND, tail * FIRST);
+                let (hash, other) = (((head * FIRST) ^ tail) * SECOND, tail * FIRST);
                 (hash >> shift).store_slice(&mut slots[at..at + 8]);
                 (one << (other >> 27) | one << (other >> 22 & 31) | one << (other >> 17 & 31))
                     .store_slice(&mut bits[at..at + 8]);

@@ -8,7 +8,7 @@ use super::{
     verdict::{Site, Syntax},
 };
 use crate::{
-    class::{ALNUM, BLANK, Class, NAME, UPPER_NAME, WORD, ends_word},
+    class::{ALNUM, ANY64, BLANK, Class, NAME, UPPER_NAME, WORD, ends_word},
     findings::{Claim, RELEASABLE},
     names::{Meaning, meaning, meaning_in_text},
     shape::is_wordy,
@@ -98,7 +98,10 @@ pub(super) fn value(
         require(nested > 8 && !value.contains(&b' ') && is_wordy(value))?;
         return Ok(Hit { start, end: start + value.len() / 2, claim: None, rest: None });
     }
-    let rest = (!reach.ended).then_some(Rest::Value(site.extent, rule));
+    // Nobody types a password this long, so the punctuation after it is syntax.
+    let generated = site.extent == Extent::Word && ANY64.all(value);
+    let rest = (!reach.ended)
+        .then_some(Rest::Value(if generated { Extent::Bare } else { site.extent }, rule));
     Ok(Hit::new(start..start + value.len(), Claim::Context(rule), rest))
 }
 

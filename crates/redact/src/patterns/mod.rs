@@ -19,7 +19,7 @@ mod verdict;
 use fearless_simd::{Level, dispatch};
 
 #[cfg(test)]
-pub(crate) use self::token::examples;
+pub(crate) use self::token::tests::examples;
 use self::{
     scan::{Hit, Input, Rest, Scan, Stop},
     triggers::{Trigger, Triggers},

@@ -147,11 +147,12 @@ impl Search<'_> {
         if next == b'\\' && self.input.text.len() < run.end + 2 && !self.input.at_end {
             return Err(MORE);
         }
-        let ends_line = matches!(next, b'\n' | b'\r' | b'\\' | b'"' | b'\'' | b'-' | b'.')
-            || self.input.has(run.end, b" -----")?;
         let text = &self.input.text[run.start..run.end];
+        let ends_line = matches!(next, b'\n' | b'\r' | b'\\' | b'"' | b'\'')
+            || self.input.has(run.end, b"-----")?
+            || self.input.has(run.end, b" -----")?;
         let generated = text.len() >= 8 && !is_wordy(text);
-        let padded = ends_line && next != b'-' && next != b'.' && text.len().is_multiple_of(4);
+        let padded = ends_line && text.len().is_multiple_of(4);
         if generated || padded || (ends_line && run.adjacent && self.short.is_none()) {
             match &mut self.short {
                 Some(short) if run.adjacent => short.end = run.end,

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     block::{first_word, word_mask},
-    class::{ALNUM, BASE64, Class, URL64, ends_word},
+    class::{ALNUM, BASE64, Class, HEX, URL64, ends_word},
     findings::{Claim, RELEASABLE},
     shape::{is_identifier, is_random, is_wordy},
 };
@@ -206,13 +206,11 @@ fn stands_alone(input: Input<'_>, trigger: Trigger) -> bool {
 
 /// Whether a match, all of whose characters are base64, is only a stretch of some larger base64.
 fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
-    let blob = |text: &[u8]| {
-        let has = |kind: fn(&u8) -> bool| text.iter().any(kind);
-        has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase) && !is_wordy(text)
-    };
+    static WRAPPED: Class = Class::alnum_and(b"+/\r\n");
+    let blob = |text: &[u8]| text.iter().any(u8::is_ascii_uppercase) && !is_wordy(text);
     Ok(match &input.text[..start] {
         before @ [.., b'+' | b'/'] => {
-            let run = BASE64.suffix(before, 32);
+            let run = WRAPPED.suffix(before, 32);
             run.len() == 32 && blob(run)
         }
         // A wrapped line is as long as the one above it.
@@ -221,6 +219,7 @@ fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
             (60..=76).contains(&line.len())
                 && !line.starts_with(prefix)
                 && blob(line)
+                && !HEX.all(line)
                 && input.run(start, &BASE64, 80)? - start == line.len()
         }
         _ => false,
@@ -228,12 +227,16 @@ fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::Redactor;
 
-    /// A made-up token of this format. Under a sure prefix, any body will do.
-    pub(crate) fn example(format: &Format, rng: &mut fastrand::Rng) -> String {
+    pub(crate) fn examples(rng: &mut fastrand::Rng) -> Vec<String> {
+        PREFIXED.iter().chain(SHAPES).map(|format| example(format, rng)).collect()
+    }
+
+    /// A made-up token of this format.
+    fn example(format: &Format, rng: &mut fastrand::Rng) -> String {
         loop {
             let mut body = String::new();
             for part in format.parts.iter().chain([&format.last]) {
@@ -275,9 +278,4 @@ mod tests {
             assert_eq!(redactor.redact_str(&text), text);
         }
     }
-}
-
-#[cfg(test)]
-pub(crate) fn examples(rng: &mut fastrand::Rng) -> Vec<String> {
-    PREFIXED.iter().chain(SHAPES).map(|format| tests::example(format, rng)).collect()
 }

@@ -76,7 +76,9 @@ fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
     let port = DIGIT.all(authority) || is_placeholder(authority);
     require(!port && closing.is_none() && matches!(input.byte(end)?, b'/' | b'?' | b'#'))?;
     let end = input.run(end, &UNESCAPED, MAX_UNESCAPED)?;
-    require(input.byte(end)? == b'@').map(|()| end)
+    require(input.byte(end)? == b'@')?;
+    let host = &input.text[end..input.run(end, &AUTHORITY, MAX_UNESCAPED)?];
+    Ok(end + host.iter().rposition(|&b| b == b'@').unwrap_or(0))
 }
 
 /// The password or token of a value that is a URL.

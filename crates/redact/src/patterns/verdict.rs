@@ -72,7 +72,8 @@ impl Site<'_> {
             // The usual case needs few of the checks below.
             return !is_public(value) && !is_placeholder(value) && !is_hex_number(value);
         }
-        let code = !quoted && !self.listed && is_expression(value, next);
+        let code =
+            !quoted && !self.listed && self.syntax != Syntax::Element && is_expression(value, next);
         if code || is_placeholder(value) || is_public(value) || is_path(value) {
             return false;
         }
@@ -207,7 +208,7 @@ fn is_expression(value: &[u8], next: u8) -> bool {
     let word = || named && (head.len() <= 6 || shape(head) != Shape::Random);
     match rest {
         [b'(', ..] if head.is_empty() => shape(rest) != Shape::Random,
-        [] => named && matches!(next, b'(' | b'[' | b'<'),
+        [] => matches!(next, b'(' | b'[' | b'<') && named && (head.len() < 16 || word()),
         [b'(' | b'[' | b'<', ..]
         | [b':', b':', ..]
         | [b'-', b'>', ..]

@@ -1,0 +1,138 @@
+"""Times keyfold beside its peers and prints Markdown tables. `benches/run` starts it."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import corpus
+
+Command = Sequence[str | Path]
+
+HOME = corpus.WORK / "home"
+KEYFOLD: Command = [corpus.ROOT / "target" / "release" / "keyfold", "--home", HOME]
+RIPGREP: Command = ["rg", "-a", "-F", "-f", HOME / "profiles" / "v1000" / "values.txt"]
+KINGFISHER: Command = [
+    *("kingfisher", "scan", "--no-validate", "--no-update-check", "--no-dedup", "--redact"),
+    *("--jobs", "1", "-f", "jsonl"),
+]
+KINGFISHER_FOUND = 200
+
+
+def seconds(commands: Sequence[Command], rounds: int) -> list[float]:
+    """The median wall time of each command. They take turns, after a round that does not count."""
+    times: list[list[float]] = [[] for _ in commands]
+    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+    for _ in range(rounds + 1):
+        for taken, command in zip(times, commands, strict=True):
+            start = time.perf_counter()
+            _, status = os.waitpid(
+                os.posix_spawnp(command[0], tuple(command), os.environ, file_actions=quiet), 0
+            )
+            taken.append(time.perf_counter() - start)
+            if os.waitstatus_to_exitcode(status) not in (0, KINGFISHER_FOUND):
+                sys.exit(f"failed: {command}")
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def speeds(commands: Sequence[Command], path: Path, rounds: int) -> list[float]:
+    """Megabytes a second."""
+    taken = seconds([[*command, path] for command in commands], rounds)
+    return [path.stat().st_size / 1e6 / one for one in taken]
+
+
+def redact(values: int) -> Command:
+    return [*KEYFOLD, "redact", "-p", f"v{values}"]
+
+
+def figures(command: Command) -> dict[str, float]:
+    parsed: dict[str, float] = json.loads(subprocess.check_output(command))
+    return parsed
+
+
+def check_masks(path: Path) -> None:
+    """A fast filter that misses the planted values would prove nothing."""
+    output = subprocess.check_output([*redact(1000), path])
+    if b"using [REDACTED:SERVICE_" not in output or any(
+        v.encode() in output for v in corpus.values(10)
+    ):
+        sys.exit(f"a planted value survived in {path}")
+
+
+def peak_megabytes(path: Path) -> float:
+    """The resident high-water mark once the whole file has gone through a pipe."""
+    with subprocess.Popen(redact(1000), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as child:
+        subprocess.run(["cat", path], stdout=child.stdin, check=True)
+        status = Path(f"/proc/{child.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in [headings, ["---"] * len(headings), *rows]:
+        print("| " + " | ".join(row) + " |")
+    print(flush=True)
+
+
+def main() -> None:
+    real = {name: corpus.real(name) for name in corpus.REAL}
+    hostile = corpus.hostile()
+    start_up = seconds(
+        [["sh", "-c", "/bin/true"], [*KEYFOLD, "run", "-p", "v50", "--", "true"]], 1000
+    )
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+    throughput, scaling, messages, ordinary, reads = [], [], [], [], []
+    for name, path in real.items():
+        check_masks(path)
+        few, ours, many, rg = speeds([redact(10), redact(1000), redact(10_000), RIPGREP], path, 9)
+        [kingfisher] = speeds([KINGFISHER], path, 3)
+        hermes = figures([sys.executable, Path(__file__).with_name("hermes.py"), path])
+        library = figures([sys.argv[1], HOME, "v1000", path])
+        peers = [
+            f"{p:.{0 if p > 20 else 1}f} ({ours / p:.{2 if ours < 20 * p else 0}f}x)"
+            for p in (rg, kingfisher, 1000 / hermes["byte"])
+        ]
+        throughput.append([name, f"{ours:.0f}", *peers])
+        scaling.append([name, f"{few:.0f}", f"{many:.0f}", f"{few / many:.2f}x"])
+        ratio = hermes["message"] / library["message"]
+        messages.append(
+            [
+                name,
+                f"{library['message']:.0f}",
+                f"{library['feed']:.0f}",
+                f"{hermes['message']:.0f} ({ratio:.0f}x)",
+            ]
+        )
+        ordinary.append(ours)
+        reads.append((library["get_secret"], hermes["get_secret"]))
+    table(["MB/s", "keyfold", "ripgrep", "kingfisher", "Hermes"], throughput)
+    table(["MB/s", "10 values", "10,000 values", "slower by"], scaling)
+    table(["ns for 200 bytes", "`redact`", "`feed`", "Hermes"], messages)
+
+    hard = {name: speeds([redact(1000)], path, 3)[0] for name, path in hostile.items()}
+    rows = [[name, f"{speed:.0f}", f"{ordinary[0] / speed:.1f}x"] for name, speed in hard.items()]
+    table(["nothing but", "MB/s", "slower than source by"], rows)
+
+    sh, run = start_up
+    ours, theirs = (statistics.median(side) for side in zip(*reads, strict=True))
+    peak = max(peak_megabytes(path) for path in [*real.values(), *hostile.values()])
+    table(
+        ["", "keyfold", "beside"],
+        [
+            [
+                "`run -- true`, 50 secrets",
+                f"{run * 1e3:.2f} ms ({run / sh:.1f}x)",
+                f"`sh -c /bin/true`: {sh * 1e3:.2f} ms",
+            ],
+            ["`get_secret`", f"{ours:.0f} ns", f"Hermes: {theirs:.0f} ns ({theirs / ours:.0f}x)"],
+            ["peak memory, any of these inputs", f"{peak:.1f} MB", ""],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+//! `keyfold run` from an interactive shell on a real pseudo-terminal.
+
+use std::{fs::File, io::Write, process::Child};
+
+use rustix::{
+    pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
+    termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize},
+};
+
+use crate::support::{MASK, Scratch, eventually, read_until};
+
+struct Terminal {
+    master: File,
+    shell: Child,
+    scratch: Scratch,
+}
+
+impl Terminal {
+    fn new() -> Self {
+        let scratch = Scratch::new();
+        let master = File::from(
+            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
+        );
+        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+        let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
+        // A session's leader takes the first terminal that it opens as its own.
+        let script = "exec bash --norc --noediting -i <>\"$0\" >&0 2>&0";
+        let shell = scratch
+            .program("setsid", &["sh", "-c", script, &name])
+            .env("PS1", "ready> ")
+            .spawn()
+            .unwrap();
+        let mut terminal = Self { master, shell, scratch };
+        terminal.resize(30, 100);
+        terminal.expect("ready> ");
+        terminal
+    }
+
+    fn resize(&self, ws_row: u16, ws_col: u16) {
+        tcsetwinsize(&self.master, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+    }
+
+    fn press(&mut self, keys: &str) {
+        self.master.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Runs `script` under keyfold, followed by `rest` of a command line.
+    fn start(&mut self, script: &str, rest: &str) {
+        self.scratch.write("script", script);
+        self.press(&format!("keyfold run -p acme -- bash script {rest}\n"));
+        self.expect("\r\n");
+    }
+
+    #[track_caller]
+    fn expect(&mut self, text: &str) -> String {
+        read_until(&mut self.master, text)
+    }
+
+    fn is_cooked(&self) -> bool {
+        tcgetattr(&self.master).unwrap().local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        let _ = self.shell.kill().and_then(|()| self.shell.wait());
+    }
+}
+
+#[test]
+fn the_command_has_a_terminal_and_is_still_redacted() {
+    let mut terminal = Terminal::new();
+    terminal.start(
+        "test -t 0 -a -t 1 -a -t 2 && stty size; printf '\\e[31m%s\\e[0m\\n' $API_KEY > /dev/tty",
+        "",
+    );
+    assert_eq!(terminal.expect("ready> "), format!("30 100\r\n\x1b[31m{MASK}\x1b[0m\r\nready> "));
+    assert!(terminal.is_cooked());
+}
+
+#[test]
+fn a_hidden_prompt_works() {
+    let mut terminal = Terminal::new();
+    terminal.start("read -s -p 'Password: ' typed; echo ${#typed}", "");
+    terminal.expect("Password: ");
+    terminal.press("fake\r");
+    assert_eq!(terminal.expect("ready> "), "4\r\nready> ");
+}
+
+#[test]
+fn a_new_size_and_ctrl_c_reach_the_command() {
+    let mut terminal = Terminal::new();
+    terminal.start(
+        "trap 'stty size' WINCH; echo on.; while :; do sleep 0.05; done",
+        "; echo status $?.",
+    );
+    terminal.expect("on.");
+    terminal.resize(40, 120);
+    terminal.expect("40 120");
+    terminal.press("\x03");
+    terminal.expect("status 130.");
+    assert!(terminal.is_cooked());
+}
+
+#[test]
+fn ctrl_z_suspends_and_fg_resumes() {
+    for rest in ["", "| cat"] {
+        let mut terminal = Terminal::new();
+        terminal.start("echo on.; read typed; echo \"got $typed.\"", rest);
+        terminal.expect("on.");
+        terminal.press("\x1a");
+        terminal.expect("Stopped");
+        terminal.expect("ready> ");
+        assert!(terminal.is_cooked());
+        terminal.press("fg\n");
+        eventually(|| terminal.is_cooked() != rest.is_empty());
+        terminal.press("it\n");
+        terminal.expect("got it.");
+    }
+}
+
+#[test]
+fn with_its_output_redirected_the_command_can_still_ask() {
+    let mut terminal = Terminal::new();
+    terminal.start("test -t 1 || read -p 'Name? ' typed < /dev/tty; echo $typed", "> out");
+    terminal.expect("Name? ");
+    terminal.press("it\n");
+    terminal.expect("ready> ");
+    assert_eq!(terminal.scratch.read("out"), "it\n");
+}
+
+#[test]
+fn with_its_input_redirected_line_ends_are_not_doubled() {
+    let mut terminal = Terminal::new();
+    terminal.start("test -t 1 && cat", "<<< piped");
+    assert_eq!(terminal.expect("ready> "), "piped\r\nready> ");
+}
+
+#[test]
+fn deleting_a_profile_asks_first() {
+    let mut terminal = Terminal::new();
+    for (answer, stays) in [("\n", true), ("y\n", false)] {
+        terminal.press("keyfold profile delete acme\n");
+        terminal.expect("[y/N] ");
+        terminal.press(answer);
+        terminal.expect("ready> ");
+        assert_eq!(terminal.scratch.path("home/profiles/acme").exists(), stays);
+    }
+}
