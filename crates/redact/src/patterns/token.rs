@@ -206,13 +206,14 @@ fn stands_alone(input: Input<'_>, trigger: Trigger) -> bool {
 
 /// Whether a match, all of whose characters are base64, is only a stretch of some larger base64.
 fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
-    static WRAPPED: Class = Class::alnum_and(b"+/\r\n");
     let blob = |text: &[u8]| text.iter().any(u8::is_ascii_uppercase) && !is_wordy(text);
-    Ok(match &input.text[..start] {
-        before @ [.., b'+' | b'/'] => {
-            let run = WRAPPED.suffix(before, 32);
-            run.len() == 32 && blob(run)
-        }
+    let lead = BASE64.suffix(&input.text[..start], 32);
+    if !matches!(lead, [] | [.., b'+' | b'/']) || lead.contains(&b'=') {
+        return Ok(false);
+    }
+    let line_start = start - lead.len();
+    Ok(match &input.text[..line_start] {
+        _ if lead.len() == 32 => blob(lead),
         // A wrapped line is as long as the one above it.
         [above @ .., b'\r', b'\n'] | [above @ .., b'\n'] => {
             let line = BASE64.suffix(above, 80);
@@ -220,7 +221,7 @@ fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
                 && !line.starts_with(prefix)
                 && blob(line)
                 && !HEX.all(line)
-                && input.run(start, &BASE64, 80)? - start == line.len()
+                && input.run(line_start, &BASE64, 80)? - line_start == line.len()
         }
         _ => false,
     })

@@ -34,29 +34,31 @@ pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
 /// The secret in the authority at `at`: a password, or a token in place of the user.
 fn userinfo(input: Input<'_>, at: usize) -> Scan<(usize, usize)> {
     let text = input.text;
-    let may_be_token =
-        || text.len() - at >= 8 && !text[at..].contains(&b'.') && !is_wordy(&text[at..]);
+    let may_be_token = || {
+        let user = text[at..].split(|&b| b == b'@').next().unwrap_or_default();
+        user.len() >= 8 && !user.contains(&b'.') && !is_wordy(user)
+    };
     let user_end = input.run(at, &USER, 512).holding(at, may_be_token)?;
     let user = &text[at..user_end];
     let token = |len: usize| (len >= 8 && is_random(&user[..len])).then_some((at, at + len));
+    let before_host = user.iter().position(|&b| b == b'@').and_then(token);
     if input.byte(user_end).holding(at, may_be_token)? != b':' {
-        return user.iter().position(|&b| b == b'@').and_then(token).ok_or(Stop::Miss);
+        return before_host.ok_or(Stop::Miss);
     }
 
     let start = user_end + 1;
     let lone = token(user.len()).filter(|_| user.len() >= 20 && !user.contains(&b'.'));
+    let user_is_secret = lone.or(before_host).is_some();
     let firm = || {
         let port = DIGIT.all(&text[start..]) && text.len() - start <= 5;
-        lone.is_some() || (text.len() - start > RELEASABLE && !port)
+        user_is_secret || (text.len() - start > RELEASABLE && !port)
     };
-    let end = password_end(input, start).holding(lone.map_or(start, |_| at), firm);
-    let end = match end {
-        // `token@host:port`.
-        Err(Stop::Miss) => {
-            return user.iter().position(|&b| b == b'@').and_then(token).ok_or(Stop::Miss);
-        }
-        end => end?,
-    };
+    let end =
+        match password_end(input, start).holding(if user_is_secret { at } else { start }, firm) {
+            // `token@host:port`.
+            Err(Stop::Miss) => return before_host.ok_or(Stop::Miss),
+            end => end?,
+        };
     match &text[start..end] {
         b"" | b"x-oauth-basic" => lone.ok_or(Stop::Miss),
         _ => Ok((start, end)),

@@ -223,3 +223,12 @@ fn a_partial_mask_shows_the_ends_of_a_long_token_only() {
     assert_eq!(partly("fake-0123456789ab"), "TOKEN=*** x");
     assert_eq!(partly("fäke-0123456789abç"), "TOKEN=fäke-0...9abç x");
 }
+
+#[test]
+fn a_short_message_is_safe_whatever_the_filter_holds() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..5000 {
+        let value: String = (0..200).map(|_| rng.alphanumeric()).collect();
+        assert_eq!(knowing(&value).redact_str("ok"), "ok");
+    }
+}

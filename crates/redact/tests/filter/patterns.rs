@@ -98,8 +98,13 @@ fn headers_urls_and_flags() {
         &secret,
         &["Cookie: sid=@@", "Cookie: a=1; b=@@; c=@@\n", "Set-Cookie: a=@@; Path=/"],
     );
-    let urls =
-        ["rediss://:@@@h", "https://u:@@@h/r.git", "https://@@@h/r.git", "amqp://a@b.c:@@@h:1"];
+    let urls = [
+        "rediss://:@@@h",
+        "https://u:@@@h/r.git",
+        "https://@@@h/r.git",
+        "https://@@@h:8443/r",
+        "amqp://a@b.c:@@@h:1",
+    ];
     assert_masks("url-credential", &secret, &urls);
     assert_masks("url-credential", "fake/p@ss", &["postgres://u:@@@h/db"]);
     assert_masks(
