@@ -8,7 +8,7 @@ const POLICY: &str = "home/profiles/acme/profile.toml";
 #[test]
 fn broken_files() {
     let doubling = format!("A=fake\n{}", "A=${A}${A}\n".repeat(40));
-    let cases: [(&str, &[u8], &[&str]); 14] = [
+    let cases: [(&str, &[u8], &[&str]); 15] = [
         (ENV, b"A=1\nfake-value\n", &[".env:2", "NAME=value"]),
         (ENV, b"A=1\nB=\"fake-value\n", &[".env:2", "never closed"]),
         (ENV, b"A=1\nB=fake\xe9\n", &[".env:2", "UTF-8"]),
@@ -21,6 +21,7 @@ fn broken_files() {
         (POLICY, b"public = fake-value", &["profile.toml:1:10"]),
         ("home/keyfold.toml", b"[profile_default]", &["keyfold.toml:1", "`profile_defaults`"]),
         ("home/keyfold.toml", b"audit = 'fake, expected fake'", &["keyfold.toml:1", "a table"]),
+        ("home/keyfold.toml", b"profile_defaults = [['*']]", &["keyfold.toml:1", "a table"]),
         ("home/state/links.json", b"{\"version\": \"fake\"}", &["links.json:1", "damaged"]),
         ("home/state/links.json", b"{\"version\": 2}", &["newer"]),
     ];

@@ -90,6 +90,14 @@ fn a_linked_folder_picks_the_profile_and_adds_its_env_in_place() {
 }
 
 #[test]
+fn a_new_profile_inherits_no_link_and_a_folder_named_env_is_no_file() {
+    let scratch = Scratch::new();
+    scratch.write("project/.env/pyvenv.cfg", "");
+    scratch.shell("keyfold profile link project -p acme && rm -r home/profiles/acme && keyfold profile create acme").ok();
+    assert_eq!(scratch.json(&["profile", "show", "acme"])["links"], json!([]));
+}
+
+#[test]
 fn links_made_at_once_are_all_kept() {
     let scratch = Scratch::new();
     scratch

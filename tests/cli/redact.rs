@@ -17,6 +17,10 @@ fn it_needs_no_home_and_knows_its_own_secret_variables() {
     assert_eq!(redact(&[]), "[REDACTED:MY_TOKEN] fake-two");
     assert_eq!(redact(&["--env", "DEPLOY_*", "--mask", "partial"]), "*** ***");
     assert!(!scratch.path(".keyfold").exists());
+
+    let ran = scratch
+        .shell("echo fake-three | DB=redis://:fake-three@h ODD=abc keyfold redact --env ODD");
+    assert_eq!((&*ran.out, &*ran.err), ("[REDACTED:DB]\n", "keyfold: ODD is too short to mask\n"));
 }
 
 #[test]

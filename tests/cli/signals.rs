@@ -59,12 +59,28 @@ fn the_command_dies_with_keyfold() {
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let scratch = Scratch::new();
-    for script in ["yes", "echo y; sleep 0.3; echo y; sleep 600"] {
+    for script in ["yes", "while echo y; do sleep 0.05; done"] {
         let ran = scratch.shell(&format!(
             "keyfold run -p acme -c '{script}' | head -1; echo ${{PIPESTATUS[0]}}"
         ));
         assert_eq!(ran.ok(), "y\n141\n");
     }
+}
+
+#[test]
+fn a_closed_pipe_ends_only_those_that_write_to_it() {
+    let scratch = Scratch::new();
+    scratch.shell("keyfold run -p acme -c 'yes; sleep 0.5; touch done' | head -1").ok();
+    assert!(scratch.path("done").exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_status_survives_a_parent_that_ignores_sigchld() {
+    assert_eq!(
+        Scratch::new().shell("env --ignore-signal=CHLD keyfold run -p acme -c 'exit 3'").code,
+        3
+    );
 }
 
 #[test]

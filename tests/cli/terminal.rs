@@ -90,15 +90,71 @@ fn a_hidden_prompt_works() {
 #[test]
 fn a_new_size_and_ctrl_c_reach_the_command() {
     let mut terminal = Terminal::new();
-    terminal.start(
-        "trap 'stty size' WINCH; echo on.; while :; do sleep 0.05; done",
-        "; echo status $?.",
-    );
+    terminal.start("trap 'stty size' WINCH; echo on.; while :; do sleep 0.05; done", "");
     terminal.expect("on.");
     terminal.resize(40, 120);
     terminal.expect("40 120");
     terminal.press("\x03");
+    terminal.expect("ready> ");
+    terminal.press("echo status $?.\n");
     terminal.expect("status 130.");
+    assert!(terminal.is_cooked());
+}
+
+#[test]
+fn ctrl_c_stops_the_calling_script_too() {
+    for redirect in ["", "< /dev/null"] {
+        let mut terminal = Terminal::new();
+        let script =
+            format!("keyfold run -p acme -c 'echo on.; sleep 600' {redirect}; touch went-on");
+        terminal.scratch.write("caller", script);
+        terminal.press("bash caller\n");
+        terminal.expect("on.");
+        terminal.press("\x03");
+        terminal.expect("ready> ");
+        assert!(terminal.is_cooked() && !terminal.scratch.path("went-on").exists());
+    }
+}
+
+#[test]
+fn a_background_child_outlives_the_commands_terminal() {
+    let mut terminal = Terminal::new();
+    terminal.start("(sleep 0.6; touch done) > /dev/null 2>&1 &", "");
+    eventually(|| terminal.scratch.path("done").exists());
+}
+
+#[test]
+fn a_pager_with_piped_input_gets_its_keys() {
+    let mut terminal = Terminal::new();
+    terminal.start("read -s -n1 -p More. key <&2; echo \"got $key.\"", "<<< piped");
+    terminal.expect("More.");
+    eventually(|| !terminal.is_cooked());
+    terminal.press("q");
+    terminal.expect("got q.");
+    terminal.expect("ready> ");
+    assert!(terminal.is_cooked());
+}
+
+#[test]
+fn a_suspended_command_can_go_on_in_the_background() {
+    let mut terminal = Terminal::new();
+    terminal.start("echo on.; until test -e go; do sleep 0.05; done; echo done.", "");
+    terminal.expect("on.");
+    terminal.press("\x1a");
+    terminal.expect("ready> ");
+    terminal.press("touch go; bg\n");
+    terminal.expect("done.");
+}
+
+#[test]
+fn overlapping_runs_leave_the_terminal_as_it_was() {
+    let mut terminal = Terminal::new();
+    let first = "keyfold run -p acme -c 'touch a; until test -e b; do sleep 0.05; done' <&1 &";
+    let second =
+        "until test -e a; do sleep 0.05; done; keyfold run -p acme -c 'touch b; sleep 0.5'";
+    terminal.scratch.write("caller", format!("{first}\n{second}; wait"));
+    terminal.press("sh caller\n");
+    terminal.expect("ready> ");
     assert!(terminal.is_cooked());
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use keyfold_core::process_env;
-use keyfold_redact::{Builder, Policy, Redactor, Report, Secrecy, Stream};
+use keyfold_redact::{Builder, MIN_LEN, Policy, Redactor, Report, Secrecy, Stream};
 use keyfold_sandbox::{Attach, Launch};
 use keyfold_store::Glob;
 use tokio::io::AsyncWrite;
@@ -16,11 +16,12 @@ use crate::{Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Reco
 pub struct Filter<'a> {
     redactor: Redactor,
     policy: Policy,
+    too_short: Vec<String>,
     audit: Option<(&'a Broker, Record)>,
 }
 
 impl<'a> Filter<'a> {
-    /// Adds to `builder` the profile's secrets, this process's secret-named variables, and those
+    /// Adds to `builder` the profile's secrets, this process's secret-named variables and URLs with a credential, and those
     /// that `also` names.
     ///
     /// # Errors
@@ -40,20 +41,29 @@ impl<'a> Filter<'a> {
             audit = Some((broker, record));
         }
         let rules = profile.map(|(_, profile)| profile.policy().clone()).unwrap_or_default();
+        let mut too_short = Vec::new();
         let mut own: Vec<_> = process_env::vars().collect();
         own.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, value) in own {
             let name = name.to_string_lossy();
             let masked = match Masking::of(&rules, &name, &value) {
-                Masking::ListedSecret | Masking::Judged(Secrecy::SecretName) => true,
+                Masking::ListedSecret
+                | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded) => true,
                 Masking::Global => false,
                 _ => Glob::any(also, &name),
             };
-            if masked {
+            if masked && (1..MIN_LEN).contains(&value.expose().len()) {
+                too_short.push(name.into_owned());
+            } else if masked {
                 builder = builder.secret(&name, &value);
             }
         }
-        Ok(Self { redactor: builder.build(), policy, audit })
+        Ok(Self { redactor: builder.build(), policy, too_short, audit })
+    }
+
+    /// The variables that were asked for by name and cannot be masked.
+    pub fn too_short(&self) -> &[String] {
+        &self.too_short
     }
 
     /// A stream through the filter.

@@ -3,10 +3,10 @@
 use std::{future::pending, io, os::unix::ffi::OsStrExt, time::Duration};
 
 use keyfold_redact::{IDLE, Policy, Redactor, Report, Stream};
-use keyfold_sandbox::{Exit, Launch, Output, Process, Started};
+use keyfold_sandbox::{Exit, Interrupt, Launch, Output, Process, Started};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},
 };
 
@@ -15,10 +15,6 @@ use crate::BrokerError;
 const CHUNK: usize = 64 << 10;
 /// How long after a command's end its background children may still write.
 const LINGER: Duration = Duration::from_millis(250);
-/// The most that a pipe holds, so all that the command can have written and we not read.
-const PIPE_CAPACITY: usize = 1 << 20;
-/// How long a command has to meet a closed pipe by itself before it is told.
-const CLOSED_PIPE_GRACE: Duration = Duration::from_millis(200);
 /// How long a stalled reader can delay the end after a time-out or an interruption.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
@@ -27,6 +23,8 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 pub struct Outcome {
     /// How it ended.
     pub exit: Exit,
+    /// Set if it died of Ctrl-C at this process's terminal.
+    pub interrupt: Option<Interrupt>,
     /// What was changed in its standard output.
     pub stdout: Report,
     /// What was changed in its standard error.
@@ -49,14 +47,6 @@ pub(crate) struct Relay<'a> {
     pub(crate) timeout: Option<Duration>,
 }
 
-/// Why a pump stopped before the end of the output.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Trouble {
-    None,
-    ReaderLeft,
-    Failed,
-}
-
 impl Relay<'_> {
     pub(crate) async fn run(
         self,
@@ -71,13 +61,13 @@ impl Relay<'_> {
                 BrokerError::Launch { program: program.escape_debug().to_string(), error }
             })?;
 
-        let (ended, trouble) = (watch::Sender::new(None), watch::Sender::new(Trouble::None));
+        let (ended, failed) = (watch::Sender::new(None), Notify::new());
         let pump = || Pump {
             stream: self.policy.map(|policy| self.redactor.stream_with(policy)),
             report: Report::default(),
             error: None,
             ended: ended.subscribe(),
-            trouble: &trouble,
+            failed: &failed,
         };
         let (mut out_pump, mut err_pump) = (pump(), pump());
         let mut exit = None;
@@ -88,9 +78,9 @@ impl Relay<'_> {
                 let _ = ended.subscribe().wait_for(Option::is_some).await;
             };
             let supervisor = async {
-                let result = exit.insert(supervise(&mut process, self.timeout, &trouble).await);
+                let result = exit.insert(supervise(&mut process, self.timeout, &failed).await);
                 ended.send_replace(Some(Instant::now()));
-                if matches!(result, Ok(Exit::TimedOut) | Err(_)) || process.was_interrupted() {
+                if matches!(result, Ok(Exit::TimedOut) | Err(_)) || process.was_signalled() {
                     sleep(LAST_WRITES).await;
                 } else {
                     process.interrupted().await;
@@ -102,8 +92,14 @@ impl Relay<'_> {
             }
         }
         let exit = exit.unwrap_or_else(|| Err(io::ErrorKind::Interrupted.into()));
-        let finish =
-            || Ok(Outcome { exit: exit?, stdout: out_pump.close()?, stderr: err_pump.close()? });
+        let finish = || {
+            Ok(Outcome {
+                exit: exit?,
+                interrupt: process.interrupt(),
+                stdout: out_pump.close()?,
+                stderr: err_pump.close()?,
+            })
+        };
         finish().map_err(BrokerError::Output)
     }
 }
@@ -111,28 +107,14 @@ impl Relay<'_> {
 async fn supervise(
     process: &mut Process,
     timeout: Option<Duration>,
-    trouble: &watch::Sender<Trouble>,
+    failed: &Notify,
 ) -> io::Result<Exit> {
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-    let mut trouble = trouble.subscribe();
-    let mut tell_at = None;
-    loop {
-        tokio::select! {
-            biased;
-            exit = process.wait() => return exit,
-            () = until(deadline) => return process.terminate().await.map(|_| Exit::TimedOut),
-            _ = trouble.changed() => {
-                if *trouble.borrow() == Trouble::Failed {
-                    return process.terminate().await;
-                }
-                tell_at = Some(Instant::now() + CLOSED_PIPE_GRACE);
-            }
-            // With nothing in between, the write that we could not pass on would have got SIGPIPE.
-            () = until(tell_at) => {
-                process.break_pipe();
-                tell_at = None;
-            }
-        }
+    tokio::select! {
+        biased;
+        exit = process.wait() => exit,
+        () = until(deadline) => process.terminate().await.map(|_| Exit::TimedOut),
+        () = failed.notified() => process.terminate().await,
     }
 }
 
@@ -150,17 +132,19 @@ struct Pump<'a> {
     error: Option<io::Error>,
     /// When the command ended.
     ended: watch::Receiver<Option<Instant>>,
-    trouble: &'a watch::Sender<Trouble>,
+    /// Told when the output cannot be passed on.
+    failed: &'a Notify,
 }
 
 impl Pump<'_> {
     async fn run(&mut self, source: Option<Output>, mut sink: impl AsyncWrite + Unpin) {
         let Some(source) = source else { return };
-        let Err(error) = self.carry(&source, &mut sink).await else { return };
-        let left = error.kind() == io::ErrorKind::BrokenPipe;
-        let trouble = if left { Trouble::ReaderLeft } else { Trouble::Failed };
-        self.trouble.send_modify(|worst| *worst = trouble.max(*worst));
-        self.error = (!left).then_some(error);
+        // If the reader has left, closing our end gives the command's next write its SIGPIPE.
+        let error = self.carry(&source, &mut sink).await.err();
+        self.error = error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        if self.error.is_some() {
+            self.failed.notify_one();
+        }
     }
 
     async fn carry(
@@ -169,16 +153,18 @@ impl Pump<'_> {
         sink: &mut (impl AsyncWrite + Unpin),
     ) -> io::Result<()> {
         let (mut input, mut clean) = (Vec::with_capacity(CHUNK), Vec::new());
-        let mut since_end = 0;
+        let mut owed = None;
         while self.read(source, &mut input, &mut clean, sink).await? > 0 {
             match &mut self.stream {
                 Some(stream) => stream.push(&input, &mut clean),
                 None => clean.extend_from_slice(&input),
             }
             send(&mut clean, sink).await?;
-            let ended = *self.ended.borrow();
-            since_end += ended.map_or(0, |_| input.len());
-            if since_end > PIPE_CAPACITY && ended.is_some_and(|at| at.elapsed() > LINGER) {
+            // A background child may write for ever. What was waiting when its time ended is owed.
+            owed = owed.map(|bytes: usize| bytes.saturating_sub(input.len()));
+            if self.ended.borrow().is_some_and(|at| at.elapsed() > LINGER)
+                && *owed.get_or_insert_with(|| source.backlog()) == 0
+            {
                 break;
             }
             // A command that never pauses must not starve the time-out and the other stream.

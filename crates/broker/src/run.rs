@@ -127,7 +127,8 @@ fn teach_inherited(builder: Builder, profile: &Profile, env: &[(OsString, Secret
     env.iter().fold(builder, |builder, (name, value)| {
         let name = name.to_string_lossy();
         match Masking::of(profile.policy(), &name, value) {
-            Masking::ListedSecret | Masking::Judged(Secrecy::SecretName | Secrecy::Credential) => {
+            Masking::ListedSecret
+            | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded | Secrecy::Generated) => {
                 builder.secret(&name, value)
             }
             Masking::ListedPublic => builder.public(value),

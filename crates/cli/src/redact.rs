@@ -19,7 +19,7 @@ use crate::{
     console::{self, Sink},
     context::Context,
     error::CliError,
-    run::{block_on, summary},
+    run::{block_on, status, summary},
 };
 
 const CHUNK: usize = 128 << 10;
@@ -32,25 +32,32 @@ pub(crate) fn redact(context: &Context, mut args: RedactArgs) -> Result<u8, CliE
     let with_profile = profile.as_ref().map(|(broker, profile)| (broker, profile));
     let filter = Filter::new(builder, with_profile, &args.env, policy)?;
 
-    let mut report = Report::default();
-    let mut status = 0;
-    if args.argv.is_empty() {
-        let copied = filter_files(&filter, &args, &mut report);
-        filter.finish(report.clone())?;
-        status = copied?;
-    } else {
-        let outcome = block_on(filter.run(args.argv, Sink::stdout(), Sink::stderr()))?;
-        report.add(&outcome.report());
-        status += outcome.exit.code();
+    for name in filter.too_short() {
+        console::note(format_args!("{name} is too short to mask"));
     }
+
+    if args.argv.is_empty() {
+        let mut report = Report::default();
+        let status = filter_files(&filter, &args, &mut report);
+        filter.finish(report.clone())?;
+        let status = status?;
+        stats(&args, &report).map(|()| status)
+    } else {
+        let argv = std::mem::take(&mut args.argv);
+        let outcome = block_on(filter.run(argv, Sink::stdout(), Sink::stderr()))?;
+        stats(&args, &outcome.report()).map(|()| status(&outcome))
+    }
+}
+
+fn stats(args: &RedactArgs, report: &Report) -> Result<(), CliError> {
     if args.json {
         let stats =
             serde_json::json!({"masks": report.masks, "scrubbed_bytes": report.scrubbed_bytes});
         console::print_aside(&console::json_line(&stats)?);
     } else if args.stats {
-        console::note(summary(&report));
+        console::note(summary(report));
     }
-    Ok(status)
+    Ok(())
 }
 
 /// The profile to use, if there is one. Having no home is fine unless a profile was asked for.

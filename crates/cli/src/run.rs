@@ -39,7 +39,15 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     if let (Exit::TimedOut, Some(limit)) = (outcome.exit, args.timeout) {
         console::note(format_args!("timed out after {} s", limit.as_secs_f64()));
     }
-    Ok(outcome.exit.code())
+    Ok(status(&outcome))
+}
+
+/// The status to exit with, unless we must die of the command's Ctrl-C instead.
+pub(crate) fn status(outcome: &Outcome) -> u8 {
+    if let Some(interrupt) = outcome.interrupt {
+        interrupt.pass_on();
+    }
+    outcome.exit.code()
 }
 
 pub(crate) fn block_on(

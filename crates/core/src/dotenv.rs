@@ -1,4 +1,4 @@
-//! The `.env` grammar: python-dotenv's dialect, less its reads of the process environment.
+//! The `.env` grammar: close to python-dotenv's, less its reads of the process environment.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -63,6 +63,15 @@ pub enum Problem {
         .0.as_deref().unwrap_or("the name in ${...}")
     )]
     Undefined(Option<String>),
+    #[error(
+        "this looks like the rest of the base64 on the line above\nhint: join the lines, or quote \
+         the value"
+    )]
+    WrappedValue,
+    #[error(
+        "only ${{NAME}} and ${{NAME:-default}} are expanded\nhint: use one of those, or single quotes to keep the text as it is"
+    )]
+    UnknownExpansion,
     #[error("a default cannot hold another ${{...}}\nhint: give the inner one a line of its own")]
     NestedExpansion,
     #[error("the value holds a NUL byte, which no environment can\nhint: encode it as base64")]
@@ -129,6 +138,13 @@ impl<'a> Parser<'a> {
         }
         let (left, right) = first_line.split_once('=').ok_or(Problem::NotAnAssignment)?;
         let name = variable_name(left)?;
+        if self
+            .entries
+            .last()
+            .is_some_and(|above| above.span.end == at && continues(above, first_line))
+        {
+            return Err(Problem::WrappedValue);
+        }
         let value = right.trim_start_matches(is_space);
         let rest = match value.chars().next() {
             Some(quote @ ('"' | '\'')) => {
@@ -175,6 +191,7 @@ impl<'a> Parser<'a> {
     }
 
     fn expand(&mut self, mut text: &'a str, quoting: Quoting) -> Result<(), Problem> {
+        let mut expanded = 0;
         while let Some((before, after)) = text.split_once("${") {
             let Some((inside, rest)) = after.split_once('}') else { break };
             self.literal(before, quoting);
@@ -186,9 +203,15 @@ impl<'a> Parser<'a> {
                 return Err(Problem::NestedExpansion);
             }
             match (self.lookup(name), default) {
-                (Some(value), _) => self.parts.push(Part::Value(value)),
+                (Some(value), _) => {
+                    expanded += value.expose().len();
+                    self.parts.push(Part::Value(value));
+                }
                 (None, Some(default)) => self.literal(default, quoting),
                 (None, None) => return Err(undefined(name)),
+            }
+            if expanded > MAX_BYTES {
+                return Err(Problem::TooLarge);
             }
             text = rest;
         }
@@ -252,10 +275,25 @@ enum Quoting {
 
 /// Text between `${` and `}` may be part of a password, so it is shown only if it reads as a name.
 fn undefined(name: &str) -> Problem {
+    if !name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_') {
+        return Problem::UnknownExpansion;
+    }
     let conventional = |b: u8| matches!(b, b'A'..=b'Z' | b'0'..=b'9' | b'_');
     let shown =
         name.starts_with(|c: char| c.is_ascii_uppercase()) && name.bytes().all(conventional);
     Problem::Undefined(shown.then(|| format!("${{{name}}}")))
+}
+
+/// The last line of wrapped base64 reads as an assignment, whose name would be part of a secret.
+fn continues(above: &Entry, line: &str) -> bool {
+    let base64 =
+        |text: &[u8]| text.iter().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'+' | b'/'));
+    let body = line.trim_end_matches('=');
+    line.len().is_multiple_of(4)
+        && base64(body.as_bytes())
+        && body.contains(char::is_lowercase)
+        && matches!(above.value.expose().len(), 60 | 64 | 72 | 76)
+        && base64(above.value.expose())
 }
 
 fn variable_name(left: &str) -> Result<&str, Problem> {

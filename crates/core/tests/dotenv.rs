@@ -63,6 +63,8 @@ fn errors_give_the_line_and_never_the_value() {
         ("A=${fakevalue}", 1, Problem::Undefined(None)),
         ("A=fakevalue${B}\nB=1", 1, Problem::Undefined(Some("${B}".into()))),
         ("A=${B:-${C:-fakevalue}}", 1, Problem::NestedExpansion),
+        ("B=1\nA=${B-fakevalue}", 2, Problem::UnknownExpansion),
+        (&format!("A={}\nfakevalue1==", "fake".repeat(19)), 2, Problem::WrappedValue),
         ("A=fakevalue\0", 1, Problem::Nul),
     ] {
         let error = parse(text).unwrap_err();

@@ -30,7 +30,7 @@ fn is_dump(command: &Command) -> bool {
         "set" => args.is_empty(),
         "export" | "declare" | "typeset" | "readonly" => has('p') || (only_options() && !has('f')),
         "cat" | "tac" | "head" | "tail" | "less" | "more" | "bat" | "nl" | "grep" | "egrep"
-        | "rg" | "sed" | "awk" | "cut" | "sort" | "strings" | "diff" | "xargs" => {
+        | "rg" | "sed" | "awk" | "cut" | "sort" | "strings" | "diff" | "git" | "xargs" => {
             args.iter().any(|arg| is_variables_file(arg))
         }
         _ => false,
@@ -44,7 +44,7 @@ fn is_variables_file(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or_default();
     let template = [".example", ".sample", ".template"].iter().any(|end| name.ends_with(end));
     (name.ends_with(".env") && name != "process.env")
-        || (name.starts_with(".env.") && !template)
+        || ((name.starts_with(".env.") || name == ".env*") && !template)
         || SHELL_STARTUP.contains(&name)
         || (name == "environ" && path.starts_with("/proc/"))
 }

@@ -1,6 +1,11 @@
 //! Turns shell text into the simple commands that it would run.
 
-use std::{panic, thread};
+use std::{
+    panic,
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
+};
 
 use rable::{Node, NodeKind};
 
@@ -12,6 +17,9 @@ pub const MAX_BYTES: usize = 1 << 20;
 const MAX_DEPTH: usize = 24;
 /// The parser recurses as deep as the text nests, so longer text gets a stack of its own.
 const SHALLOW_BYTES: usize = 256;
+
+/// Quoted brackets can hide nesting from the cap, and the parser may then take minutes.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A program and its arguments, unquoted. Expansions stay as they were written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,7 +61,8 @@ pub enum ParseError {
 ///
 /// If it, or a payload in it, does not parse or is past a limit.
 pub fn commands(script: &str) -> Result<Vec<Command>, ParseError> {
-    collect(script.len(), |found| found.script(script, 0))
+    let script = script.to_owned();
+    collect(script.len(), move |found| found.script(&script, 0))
 }
 
 /// As [`commands`], for a program that is started with no shell.
@@ -70,21 +79,27 @@ type Walk = Result<(), ParseError>;
 
 fn collect(
     len: usize,
-    walk: impl FnOnce(&mut Found) -> Walk + Send,
+    walk: impl FnOnce(&mut Found) -> Walk + Send + 'static,
 ) -> Result<Vec<Command>, ParseError> {
     let work = || {
         let mut found = Found::default();
         walk(&mut found).map(|()| found.0)
     };
-    let outcome = match len {
-        ..=SHALLOW_BYTES => panic::catch_unwind(panic::AssertUnwindSafe(work)).ok(),
-        _ if len <= MAX_BYTES => thread::scope(|scope| {
-            let parser = thread::Builder::new().stack_size((8 << 20) + 1024 * len.min(1 << 18));
-            parser.spawn_scoped(scope, work).ok()?.join().ok()
-        }),
-        _ => return Err(ParseError::TooLong),
-    };
-    outcome.unwrap_or(Err(ParseError::Syntax))
+    if len > MAX_BYTES {
+        return Err(ParseError::TooLong);
+    }
+    if len <= SHALLOW_BYTES {
+        return panic::catch_unwind(panic::AssertUnwindSafe(work))
+            .unwrap_or(Err(ParseError::Syntax));
+    }
+    let (sender, receiver) = mpsc::channel();
+    let parser = thread::Builder::new().stack_size((64 << 20) + 2048 * len);
+    // If it cannot start, the sender is dropped as it is by a panic.
+    drop(parser.spawn(move || drop(sender.send(work()))));
+    receiver.recv_timeout(PATIENCE).unwrap_or_else(|error| match error {
+        RecvTimeoutError::Timeout => Err(ParseError::TooDeep),
+        RecvTimeoutError::Disconnected => Err(ParseError::Syntax),
+    })
 }
 
 #[derive(Default)]
@@ -201,13 +216,13 @@ fn unquote(word: &Node) -> String {
 
 /// The parser reads a substitution again for each level around it, so depth is capped beforehand.
 fn bracket_depth(script: &str) -> usize {
-    let depths = script.bytes().scan(0usize, |depth, byte| {
-        match byte {
-            b'(' | b'{' => *depth += 1,
-            b')' | b'}' => *depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
+    let depth = |open: u8, close: u8| {
+        let depths = script.bytes().scan(0usize, |depth, byte| {
+            *depth =
+                (*depth + usize::from(byte == open)).saturating_sub(usize::from(byte == close));
+            Some(*depth)
+        });
+        depths.max().unwrap_or(0)
+    };
+    depth(b'(', b')').max(depth(b'{', b'}'))
 }

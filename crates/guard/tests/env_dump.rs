@@ -34,6 +34,7 @@ fn dumps_are_found_wherever_they_stand() {
         "docker exec -it -u root box env",
         "kubectl -n prod exec pod -- printenv",
         "cat .env",
+        "cat .env*",
         "grep KEY app/.env.local",
         "tr '\\0' '\\n' < /proc/1/environ",
         "echo 'unclosed",
@@ -78,6 +79,8 @@ fn deep_or_long_text_is_refused_without_a_crash() {
     let nested =
         |open: &str, close: &str, n: usize| format!("{}a{}", open.repeat(n), close.repeat(n));
     assert_eq!(commands(&nested("$(", ")", 5000)), Err(ParseError::TooDeep));
+    assert_eq!(commands(&nested("$(: } ", ")", 400)), Err(ParseError::TooDeep));
+    assert_eq!(commands(&nested("$(: ')' ", ")", 400)), Err(ParseError::TooDeep));
     assert_eq!(commands(&nested("sudo ", "", 5000)), Err(ParseError::TooDeep));
     assert_eq!(commands(&"a".repeat(2 << 20)), Err(ParseError::TooLong));
     assert!(commands(&nested("if a; then ", "; fi", 5000)).is_err());

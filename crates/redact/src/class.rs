@@ -112,3 +112,9 @@ pub(crate) fn ends_word(before: &[u8], word: &Class) -> bool {
         _ => false,
     }
 }
+
+/// Whether `word` is one of the space-separated `words`, in any letter case.
+pub(crate) fn is_among(word: &[u8], words: &str) -> bool {
+    word.len() <= 16
+        && words.as_bytes().split(|&b| b == b' ').any(|one| one.eq_ignore_ascii_case(word))
+}

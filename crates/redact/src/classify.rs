@@ -1,7 +1,7 @@
 //! Which of a profile's values are secrets.
 
 use crate::{
-    class::{ALNUM, Class, DIGIT},
+    class::{ALNUM, Class, DIGIT, is_among},
     known::{MIN_LEN, SHORT_LEN},
     names::{Meaning, meaning},
     patterns::{query_secrets, userinfo_secret},
@@ -15,8 +15,10 @@ static TOKEN: Class = Class::alnum_and(b"+/=_-.");
 pub enum Secrecy {
     /// Masked: its name says that it is a secret.
     SecretName,
-    /// Masked: it is a generated token, or a URL with a credential.
-    Credential,
+    /// Masked: it is a URL or a connection string with a credential in it.
+    Embedded,
+    /// Masked: it looks like a generated token.
+    Generated,
     /// Masked: it has 8 bytes or more and is not plainly a setting.
     SecretValue,
     /// Not masked: a switch, word, number, host, path, model name or URL with no credential.
@@ -28,7 +30,7 @@ pub enum Secrecy {
 impl Secrecy {
     /// Whether the value is masked.
     pub fn is_secret(self) -> bool {
-        matches!(self, Self::SecretName | Self::Credential | Self::SecretValue)
+        !matches!(self, Self::Setting | Self::TooShort)
     }
 }
 
@@ -52,7 +54,8 @@ pub fn classify(name: &str, value: &[u8]) -> Secrecy {
     let named = match meaning {
         Meaning::Neutral | Meaning::Metadata | Meaning::Signature => false,
         // `MAX_TOKENS=4096` counts tokens, and `GOOGLE_APPLICATION_CREDENTIALS` names a file.
-        Meaning::Maybe => !(DIGIT.all(value) && name.to_ascii_lowercase().contains("tokens")),
+        Meaning::Maybe if DIGIT.all(value) => !name.to_ascii_lowercase().contains("tokens"),
+        Meaning::Maybe => !is_path(value) && scheme_end(value).is_none(),
         Meaning::Token => !(is_path(value) && value.ends_with(b".json")),
         Meaning::Password | Meaning::Authorization | Meaning::Cookie => true,
     };
@@ -61,15 +64,15 @@ pub fn classify(name: &str, value: &[u8]) -> Secrecy {
     } else if value.len() < SHORT_LEN {
         Secrecy::TooShort
     } else if has_credential(value) {
-        Secrecy::Credential
-    } else if is_setting(value) {
+        Secrecy::Embedded
+    } else if is_setting(value, meaning == Meaning::Metadata || name.ends_with("HOST")) {
         Secrecy::Setting
     } else if meaning != Meaning::Metadata
         && value.len() >= 16
         && TOKEN.all(value)
         && is_random(value)
     {
-        Secrecy::Credential
+        Secrecy::Generated
     } else {
         Secrecy::SecretValue
     }
@@ -82,23 +85,11 @@ pub fn names_a_secret(name: &str) -> bool {
 
 /// A boolean, or a word for "nothing".
 pub(crate) fn is_switch(value: &[u8]) -> bool {
-    const SWITCHES: &[&str] = &[
-        "true",
-        "false",
-        "yes",
-        "no",
-        "on",
-        "off",
-        "enabled",
-        "disabled",
-        "none",
-        "null",
-        "nil",
-        "undefined",
-        "required",
-        "optional",
-    ];
-    SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
+    value.len() <= 9
+        && is_among(
+            value,
+            "true false yes no on off enabled disabled none null nil undefined required optional",
+        )
 }
 
 /// A file's path. Base64 can start with a slash too, so it must also read as one.
@@ -120,12 +111,19 @@ pub(crate) fn scheme_end(value: &[u8]) -> Option<usize> {
     (end > 0 && value[end..].starts_with(b"://")).then_some(end)
 }
 
-fn has_credential(value: &[u8]) -> bool {
-    !TOKEN.all(value) && (userinfo_secret(value).is_some() || query_secrets(value).next().is_some())
+/// One run of base64, in either alphabet.
+pub(crate) fn is_token(value: &[u8]) -> bool {
+    static BODY: Class = Class::alnum_and(b"+/_-");
+    value[BODY.run(value)..].iter().all(|&b| b == b'=')
 }
 
-fn is_setting(value: &[u8]) -> bool {
-    static NUMBER: Class = Class::of(b"0123456789.,:-+_/");
+fn has_credential(value: &[u8]) -> bool {
+    !is_token(value) && (userinfo_secret(value).is_some() || query_secrets(value).next().is_some())
+}
+
+/// `named` if the variable's name says that it is a setting.
+fn is_setting(value: &[u8], named: bool) -> bool {
+    static NUMBER: Class = Class::of(b"0123456789.,:-+_/[]");
     static JOINED_WORDS: Class = Class::alnum_and(b"-_./:,=");
     if NUMBER.all(value) {
         // No count, port or address is this long, but a generated run of digits is.
@@ -139,10 +137,27 @@ fn is_setting(value: &[u8]) -> bool {
     }
     let parts = || value.split(|&b| !ALNUM.has(b));
     if parts().count() == 1 {
-        return value.iter().all(u8::is_ascii_alphabetic) && is_wordy(value) && !says_secret(value);
+        let word = is_wordy(value)
+            || (value.len() <= 12
+                && !is_random(value)
+                && value[1..].iter().all(u8::is_ascii_lowercase));
+        return word && value.iter().all(u8::is_ascii_alphabetic) && !says_secret(value);
     }
-    let generated = has_generated_part(value) || (value.len() >= 16 && is_random(value));
+    let generated = if named && value.iter().any(|b| matches!(b, b'.' | b'/')) {
+        parts().any(|part| part.len() >= 16 && !is_wordy(part))
+    } else {
+        has_generated_part(value) || (value.len() >= 16 && is_random(value)) || is_login(value)
+    };
     JOINED_WORDS.all(value) && !generated && !parts().any(says_secret)
+}
+
+/// `user:password`, where the second part is no port or version.
+fn is_login(value: &[u8]) -> bool {
+    let second = ALNUM.suffix(value, usize::MAX);
+    value[..value.len() - second.len()].ends_with(b":")
+        && second.len() >= 6
+        && second[0].is_ascii_alphabetic()
+        && second.iter().any(u8::is_ascii_digit)
 }
 
 fn says_secret(word: &[u8]) -> bool {
@@ -175,6 +190,15 @@ mod tests {
             ("DB_HOST", "localhost", Setting),
             ("DB_HOST", "db-1.eu-west-2.example.com:5432", Setting),
             ("DB_HOST", "192.168.10.20", Setting),
+            ("DB_HOST", "shop.fa4ex7qz9kp2.eu-west-2.rds.example.com", Setting),
+            ("BIND", "[::1]:8080", Setting),
+            ("ENGINE", "postgresql", Setting),
+            ("MODEL", "Qwen/Qwen3-235B-A22B", Setting),
+            ("AUTH_HOST", "localhost", Setting),
+            ("TLS_KEY", "/etc/ssl/key.pem", Setting),
+            ("CACHE_TOKEN", "fake-cache", SecretName),
+            ("BASIC", "user:fakehunter2", SecretValue),
+            ("DSN", "app:fakepw@tcp(db)/app", Embedded),
             ("STAGE", "production", Setting),
             ("MODEL", "gpt-4o-mini", Setting),
             ("MODEL", "claude-sonnet-4-5-20250929", Setting),
@@ -184,14 +208,14 @@ mod tests {
             ("TOKEN_URL", "https://auth.example.com/oauth/token?v=2", Setting),
             ("GOOGLE_APPLICATION_CREDENTIALS", "/etc/acme/account.json", Setting),
             ("DATA", "/var/lib/my app/data", Setting),
-            ("DATABASE_URL", "postgres://app:fake@db/app", Credential),
-            ("FEED", "https://example.com/feed?api_key=fake", Credential),
+            ("DATABASE_URL", "postgres://app:fake@db/app", Embedded),
+            ("FEED", "https://example.com/feed?api_key=fake", Embedded),
             ("HOOK", "https://example.com/hooks/FAKEx7Qz9Kp2Vw4J", SecretValue),
             ("THING", "FAKEx7Qz9Kp2", SecretValue),
             ("THING", "fakehunter22", SecretValue),
             ("THING", "fake-secret-value", SecretValue),
             ("THING", "fake horse battery staple", SecretValue),
-            ("THING", "fa4e0000-0000-4000-8000-00000000fa4e", Credential),
+            ("THING", "fa4e0000-0000-4000-8000-00000000fa4e", Generated),
         ] {
             assert_eq!(classify(name, value.as_bytes()), expected, "{name}={value}");
         }

@@ -1,5 +1,7 @@
 //! What a variable's, field's or parameter's name says about its value.
 
+use crate::class::is_among;
+
 /// What a name says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Meaning {
@@ -25,6 +27,8 @@ enum Word {
     /// As `Says`, for a word too common in other names to search all text for.
     Rarely(Meaning),
     Key,
+    /// May be a secret as a name's last word, but mostly starts the names of settings.
+    Auth,
     /// Makes the `key` after it a secret one.
     SecretKind,
     /// Makes the `key` or `token` after it no secret.
@@ -58,7 +62,11 @@ fn read(name: &[u8], is_variable: bool) -> Meaning {
             word => word,
         };
         meaning = match (previous, word) {
-            (Word::PlainKind, Word::Key | Word::Says(Token)) => Metadata,
+            (Word::PlainKind, Word::Key) => Metadata,
+            (Word::PlainKind, Word::Says(Token)) if !is_variable => Metadata,
+            (Word::Auth, Word::Key) => Token,
+            (_, Word::Auth) => Maybe,
+            (Word::Auth, Word::Other | Word::PlainKind | Word::SecretKind) => Neutral,
             (Word::SecretKind | Word::Says(Token | Password | Maybe), Word::Key) => Token,
             (_, Word::Key) => Maybe,
             (_, Word::Says(said)) => said,
@@ -95,7 +103,8 @@ fn look_up(word: &[u8]) -> Word {
         }
         b"pin" => Word::Rarely(Password),
         b"credential" | b"credentials" | b"creds" | b"bearer" | b"secrets" => Word::Says(Token),
-        b"auth" | b"tokens" => Word::Says(Maybe),
+        b"auth" => Word::Auth,
+        b"tokens" => Word::Says(Maybe),
         b"pat" | b"jwt" | b"salt" | b"pepper" | b"psk" => Word::Rarely(Maybe),
         b"sig" | b"signature" => Word::Says(Signature),
         b"authorization" => Word::Says(Authorization),
@@ -123,13 +132,20 @@ fn look_up(word: &[u8]) -> Word {
         | b"header" | b"field" | b"label" | b"prompt" | b"hint" | b"env" | b"var" | b"ref"
         | b"arn" | b"scope" | b"scopes" | b"issuer" | b"audience" | b"fingerprint" | b"sha"
         | b"hash" | b"digest" | b"checksum" | b"commit" | b"revision" | b"pattern" | b"regex"
-        | b"chars" | b"command" | b"cmd" | b"stdin" | b"error" | b"status" => Word::Says(Metadata),
+        | b"chars" | b"command" | b"cmd" | b"stdin" | b"model" | b"image" | b"window"
+        | b"error" | b"status" => Word::Says(Metadata),
         [.., b'p', b'a', b's', b's', b'w', b'o', b'r', b'd']
         | [.., b'p', b'a', b's', b's', b'w', b'd'] => Word::Says(Password),
         joined => {
             let ends = |end: &str| joined.ends_with(end.as_bytes());
+            let stem =
+                ["pass", "pwd", "pw"].iter().find_map(|end| joined.strip_suffix(end.as_bytes()));
+            if stem.is_some_and(|stem| is_among(stem, "db pg sql mysql mongo redis smtp mail ftp ldap ssh sudo proxy root admin user key store")) {
+                return Word::Says(Password);
+            }
             let key_kind = joined.strip_suffix(b"key").map(look_up);
-            let secret_key = matches!(key_kind, Some(Word::SecretKind | Word::Says(Token | Maybe)));
+            let secret_key =
+                matches!(key_kind, Some(Word::SecretKind | Word::Auth | Word::Says(Token)));
             if secret_key || ends("token") || ends("secret") {
                 Word::Says(Token)
             } else {
@@ -146,12 +162,26 @@ mod tests {
     #[test]
     fn names_are_read_word_by_word() {
         let cases: [(Meaning, &[&str]); 6] = [
-            (Password, &["DB_PW", "PGPASSWORD", "--password", "dbPass", "MYSQL_PWD", "PASSWORD_2"]),
+            (
+                Password,
+                &[
+                    "DB_PW",
+                    "PGPASSWORD",
+                    "--password",
+                    "dbPass",
+                    "MYSQL_PWD",
+                    "PASSWORD_2",
+                    "DBPASS",
+                ],
+            ),
             (Token, &["apiKey", "APIKey", "APIKEY", "x-api-key", "SECRET_KEY_BASE", "_authToken"]),
             (Token, &["AWS_SECRET_ACCESS_KEY", "client_secret", "GITHUB_TOKEN_PROD", "auth_key"]),
             (Maybe, &["key", "STRIPE_KEY", "TOKEN_FOR_CI", "auth", "MAX_TOKENS"]),
-            (Metadata, &["token_count", "AUTH_METHOD", "SSH_AUTH_SOCK", "PWD", "nextPageToken"]),
-            (Neutral, &["secretary", "KEYBOARD", "monkey", "author", "bypass", "tokenizer"]),
+            (Metadata, &["token_count", "AUTH_METHOD", "SSH_AUTH_SOCK", "PWD"]),
+            (
+                Neutral,
+                &["secretary", "KEYBOARD", "monkey", "author", "bypass", "tokenizer", "AUTH_REALM"],
+            ),
         ];
         for (expected, names) in cases {
             for name in names {

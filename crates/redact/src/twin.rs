@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 use crate::{
     MaskStyle, Policy, Redactor,
     findings::{Claim, Findings},
-    known::{Forms, MAX_SPACE, MIN_FRAGMENT, MIN_PIECE, Spelling},
+    known::{Forms, MAX_SPACE, MIN_FRAGMENT, Spelling},
     patterns,
 };
 
@@ -61,13 +61,13 @@ fn known_values(text: &[u8], values: &[String], found: &mut Findings) {
             gap.len() <= MAX_SPACE && (form.spaced || !has(b" \t") || has(b"\r\n"))
         };
         for first in 0..solid.len() {
-            for offset in 0..if form.pieces { bytes.len() } else { 1 } {
+            for offset in 0..=bytes.len() - form.needed() {
                 let goes_on =
                     |k: &usize| same(first + k, offset + k) && (*k == 0 || joins(first + k));
                 let len = (0..(solid.len() - first).min(bytes.len() - offset))
                     .take_while(goes_on)
                     .count();
-                if len < if form.pieces { MIN_PIECE } else { bytes.len() }
+                if len < form.needed()
                     || (first > 0 && offset > 0 && same(first - 1, offset - 1) && joins(first))
                 {
                     continue;
@@ -88,6 +88,7 @@ fn known_values(text: &[u8], values: &[String], found: &mut Findings) {
                     continue;
                 }
                 if form.spelling == (Spelling::Base64 { ragged: true })
+                    && offset + len == bytes.len()
                     && text.get(end).is_some_and(|&b| crate::class::ANY64.has(b))
                 {
                     end += 1 + text[end + 1..].iter().take(2).take_while(|&&b| b == b'=').count();

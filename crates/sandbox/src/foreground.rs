@@ -5,13 +5,17 @@ use std::{
     future::{pending, poll_fn},
     io,
     task::Poll,
+    time::Duration,
 };
 
 use rustix::{
     process::{self, Pid, Signal, WaitId, WaitIdOptions},
     termios,
 };
-use tokio::signal::unix::{self, SignalKind};
+use tokio::{
+    signal::unix::{self, SignalKind},
+    time::sleep,
+};
 
 use crate::{
     os,
@@ -21,7 +25,22 @@ use crate::{
 /// Signals that ask a process to end.
 const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const OTHERS: [Signal; 4] = [Signal::USR1, Signal::USR2, Signal::ALARM, Signal::WINCH];
-const JOB_CONTROL: [Signal; 2] = [Signal::TSTP, Signal::CHILD];
+/// How often we look whether the child wants the keyboard and we may take it. No signal says so.
+const KEYBOARD_CHECK: Duration = Duration::from_millis(50);
+
+/// The command ended after Ctrl-C at our terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Interrupt {
+    /// The terminal did not signal our own process group, since the command had the keys.
+    unseen: bool,
+}
+
+impl Interrupt {
+    /// Ends this process by SIGINT, which is what makes a calling script or loop stop too.
+    pub fn pass_on(self) {
+        os::interrupt(self.unseen);
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Foreground {
@@ -30,8 +49,8 @@ pub(crate) struct Foreground {
     terminal: Option<File>,
     /// Whether the child's group has been made that terminal's foreground group.
     lent: bool,
-    /// Whether we have stopped the child, to be suspended with it.
-    suspending: bool,
+    interrupt: Option<Interrupt>,
+    /// The first is the one that may get the keyboard.
     ptys: Vec<Pty>,
     keyboard: Option<Keyboard>,
 }
@@ -40,10 +59,11 @@ impl Foreground {
     /// Starts listening, so that no signal is lost while the child starts.
     pub(crate) fn new() -> io::Result<Self> {
         let terminal = File::open("/dev/tty").ok();
-        let job_control = JOB_CONTROL.into_iter().filter(|_| terminal.is_some());
-        // A signal that was ignored for us, as by `nohup`, must stay so for the child.
-        let wanted =
-            ENDING.into_iter().chain(OTHERS).chain(job_control).filter(|&s| !os::is_ignored(s));
+        let passed =
+            ENDING.into_iter().chain(OTHERS).chain(terminal.as_ref().map(|_| Signal::TSTP));
+        // A signal that was ignored for us, as by `nohup`, must stay so for the child. But with
+        // SIGCHLD ignored there would be no status to wait for.
+        let wanted = passed.filter(|&signal| !os::is_ignored(signal)).chain([Signal::CHILD]);
         let listen =
             |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
         let signals = wanted.map(listen).collect::<io::Result<_>>()?;
@@ -51,7 +71,7 @@ impl Foreground {
             signals,
             terminal,
             lent: false,
-            suspending: false,
+            interrupt: None,
             ptys: Vec::new(),
             keyboard: None,
         })
@@ -62,18 +82,29 @@ impl Foreground {
         self.terminal.as_ref().is_some_and(|tty| termios::tcgetpgrp(tty) == Ok(process::getpgrp()))
     }
 
-    pub(crate) fn add(&mut self, pty: Pty, interactive: bool) -> io::Result<()> {
-        if interactive {
-            self.keyboard = Some(Keyboard::new(&pty)?);
-        }
+    pub(crate) fn add(&mut self, pty: Pty) {
         self.ptys.push(pty);
-        Ok(())
+        self.settle_keyboard();
     }
 
-    /// Serves the child's `group` until a signal has been passed on, and returns that. Safe to
-    /// cancel.
-    pub(crate) async fn serve(&mut self, group: Pid) -> Signal {
+    fn has_session(&self) -> bool {
+        self.ptys.first().is_some_and(Pty::is_controlling)
+    }
+
+    /// Captures the keyboard while the child wants it and we are in the foreground.
+    fn settle_keyboard(&mut self) {
+        match self.ptys.first().filter(|pty| self.has_terminal() && pty.wants_keys()) {
+            Some(pty) if self.keyboard.is_none() => self.keyboard = Keyboard::capture(pty).ok(),
+            Some(_) => {}
+            None => self.keyboard = None,
+        }
+    }
+
+    /// Serves the child's `group` until a signal has been passed on, and returns that. `spawned` is
+    /// the process that we can wait for. Safe to cancel.
+    pub(crate) async fn serve(&mut self, spawned: Pid, group: Pid) -> Signal {
         loop {
+            let settled = self.ptys.is_empty() || (self.has_session() && self.keyboard.is_some());
             let Self { signals, keyboard, .. } = self;
             let keys = async {
                 match keyboard {
@@ -83,30 +114,43 @@ impl Foreground {
             };
             let signal = tokio::select! {
                 signal = next(signals) => signal,
-                job = keys => {
-                    match job {
-                        Ok(job) if job == group => self.stop(group),
-                        Ok(_) => {}
+                ctrl_c = keys => {
+                    match ctrl_c {
+                        Ok(()) => self.interrupt = Some(Interrupt { unseen: true }),
                         Err(_) => self.keyboard = None,
                     }
                     continue;
                 }
+                () = sleep(KEYBOARD_CHECK), if !settled => {
+                    self.settle_keyboard();
+                    continue;
+                }
             };
             match signal {
-                Signal::CHILD => self.follow_stop(group),
-                Signal::TSTP if self.keyboard.is_some() => self.stop(group),
-                _ => {
-                    if signal == Signal::WINCH {
-                        self.ptys.iter().for_each(Pty::resize);
-                    }
-                    // A terminal of the child's own tells it of a new size by itself.
-                    if signal != Signal::WINCH || self.keyboard.is_none() {
-                        send(group, signal);
-                    }
-                    return signal;
+                Signal::CHILD => {
+                    self.follow_stop(spawned, group);
+                    continue;
                 }
+                Signal::WINCH => self.ptys.iter().for_each(Pty::resize),
+                Signal::INT if self.has_terminal() => {
+                    self.interrupt = Some(Interrupt { unseen: false })
+                }
+                _ => {}
             }
+            // A terminal of the child's own tells it of a new size by itself.
+            if signal != Signal::WINCH || !self.has_session() {
+                send(group, signal);
+            }
+            return signal;
         }
+    }
+
+    /// Gives the terminal back once the child has ended. Returns the Ctrl-C that it may have died of.
+    pub(crate) fn end(&mut self) -> Option<Interrupt> {
+        let interrupt = self.interrupt.or(self.lent.then_some(Interrupt { unseen: true }));
+        self.take_back();
+        // The leader of a session was started by no shell, so there is no script to stop.
+        interrupt.filter(|_| process::getsid(None) != Ok(process::getpid()))
     }
 
     /// Waits for a signal that asks this process to end, once the child is gone.
@@ -114,46 +158,36 @@ impl Foreground {
         while !ENDING.contains(&next(&mut self.signals).await) {}
     }
 
-    fn stop(&mut self, group: Pid) {
-        self.suspending = true;
-        send(group, Signal::STOP);
-    }
-
     /// If the child has stopped: lends it the terminal that it asked for, or stops with it.
-    fn follow_stop(&mut self, group: Pid) {
+    fn follow_stop(&mut self, spawned: Pid, group: Pid) {
         let status =
-            process::waitid(WaitId::Pid(group), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
+            process::waitid(WaitId::Pid(spawned), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
         let cause = status.ok().flatten().and_then(|status| status.stopping_signal());
         let Some(cause) = cause.and_then(Signal::from_named_raw) else { return };
-        let wants_terminal = matches!(cause, Signal::TTIN | Signal::TTOU);
-        if cause == Signal::STOP && !std::mem::take(&mut self.suspending) {
+        // Whoever sent the child SIGSTOP will continue it. A session's leader uses it to tell us.
+        if self.terminal.is_none() || (cause == Signal::STOP && !self.has_session()) {
             return;
         }
+        let wants_terminal = matches!(cause, Signal::TTIN | Signal::TTOU);
+        self.keyboard = None;
         if !(wants_terminal && self.has_terminal()) {
             self.take_back();
-            self.keyboard.iter().for_each(Keyboard::release);
             os::suspend();
-            self.keyboard.iter().for_each(Keyboard::capture);
             self.ptys.iter().for_each(Pty::resize);
         }
-        if wants_terminal && self.has_terminal() {
+        if let Some(tty) = self.terminal.as_ref().filter(|_| wants_terminal && self.has_terminal())
+        {
+            os::take_terminal(tty, group);
             self.lent = true;
-            self.give_terminal(group);
         }
+        self.settle_keyboard();
+        send(spawned, Signal::CONT);
         send(group, Signal::CONT);
     }
 
-    pub(crate) fn take_back(&mut self) {
-        if std::mem::take(&mut self.lent) {
-            self.give_terminal(process::getpgrp());
-        }
-    }
-
-    fn give_terminal(&self, group: Pid) {
-        if let Some(tty) = &self.terminal {
-            os::from_background(|| {
-                let _ = termios::tcsetpgrp(tty, group);
-            });
+    fn take_back(&mut self) {
+        if let (true, Some(tty)) = (std::mem::take(&mut self.lent), &self.terminal) {
+            os::take_terminal(tty, process::getpgrp());
         }
     }
 }

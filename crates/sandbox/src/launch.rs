@@ -1,6 +1,6 @@
 use std::{
     ffi::{OsStr, OsString},
-    io,
+    io::{self, PipeReader, Read},
     os::{
         fd::{BorrowedFd, OwnedFd},
         unix::ffi::OsStrExt,
@@ -13,7 +13,12 @@ use keyfold_core::Secret;
 use rustix::{stdio, termios::isatty};
 use tokio::process::Command;
 
-use crate::{Output, Process, foreground::Foreground, os, terminal::Pty};
+use crate::{
+    Output, Process,
+    foreground::Foreground,
+    os,
+    terminal::{Pty, is_raw},
+};
 
 /// A command to start.
 #[derive(Debug)]
@@ -86,24 +91,34 @@ impl Launch {
             command.current_dir(folder);
         }
 
-        let (stdout, stderr, foreground, input) = match self.attach {
-            Attach::Piped(input) => {
+        let (mut foreground, mut input, mut group) = (None, Vec::new(), None);
+        let (stdout, stderr) = match self.attach {
+            Attach::Piped(bytes) => {
                 let ((stdout, out), (stderr, err)) = (pipe()?, pipe()?);
                 command.stdin(Stdio::piped()).stdout(out).stderr(err).process_group(0);
-                (stdout, Some(stderr), None, input)
+                input = bytes;
+                (stdout, Some(stderr))
             }
             Attach::Foreground => {
-                let (stdout, stderr, foreground) = stand_in(&mut command)?;
-                (stdout, stderr, Some(foreground), Vec::new())
+                stand_in(&mut command, foreground.insert(Foreground::new()?), &mut group)?
             }
         };
+        let path = self.folder.unwrap_or_default().join(program);
         let child = command.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if program.as_bytes().contains(&b'/') && path.is_file() => {
+                LaunchError::NotExecutable(io::Error::other("its interpreter was not found"))
+            }
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => LaunchError::NotFound,
             io::ErrorKind::PermissionDenied => LaunchError::NotExecutable(error),
             io::ErrorKind::ArgumentListTooLong => LaunchError::TooLarge,
             _ => error.into(),
         })?;
-        Ok(Started { process: Process::new(child, foreground, input)?, stdout, stderr })
+        drop(command);
+        let mut id = [0; 4];
+        let group =
+            group.map(|mut report| report.read_exact(&mut id).map(|()| i32::from_ne_bytes(id)));
+        let process = Process::new(child, group.transpose()?, foreground, input)?;
+        Ok(Started { process, stdout, stderr })
     }
 }
 
@@ -112,19 +127,24 @@ fn pipe() -> io::Result<(Output, OwnedFd)> {
     Ok((Output::new(reader.into())?, writer.into()))
 }
 
-/// Gives `command` streams that look like this process's own.
-fn stand_in(command: &mut Command) -> io::Result<(Output, Option<Output>, Foreground)> {
-    let mut foreground = Foreground::new()?;
-    let interactive = isatty(stdio::stdin())
-        && same_file(stdio::stdin(), stdio::stdout())
-        && foreground.has_terminal();
-    let mut mirror = |ours: BorrowedFd<'static>, interactive: bool| {
+/// Gives `command` streams that look like this process's own. If it gets a session of its own,
+/// `group` is where its process group can be read once it has started.
+fn stand_in(
+    command: &mut Command,
+    foreground: &mut Foreground,
+    group: &mut Option<PipeReader>,
+) -> io::Result<(Output, Option<Output>)> {
+    let interactive = same_file(stdio::stdin(), stdio::stdout())
+        && isatty(stdio::stdin())
+        && foreground.has_terminal()
+        && !is_raw(stdio::stdin());
+    let mut mirror = |ours: BorrowedFd<'static>, controlling: bool| {
         if !isatty(ours) {
             return pipe();
         }
-        let (pty, theirs) = Pty::like(ours, interactive)?;
+        let (pty, theirs) = Pty::like(ours, controlling)?;
         let output = pty.output();
-        foreground.add(pty, interactive)?;
+        foreground.add(pty);
         Ok((output, theirs))
     };
     let (stdout, out) = mirror(stdio::stdout(), interactive)?;
@@ -133,12 +153,15 @@ fn stand_in(command: &mut Command) -> io::Result<(Output, Option<Output>, Foregr
     } else {
         mirror(stdio::stderr(), false).map(|(stderr, err)| (Some(stderr), err))?
     };
+    let mut report = None;
     if interactive {
+        let (reader, writer) = io::pipe()?;
+        (*group, report) = (Some(reader), Some(writer.into()));
         command.stdin(out.try_clone()?);
     }
     command.stdout(out).stderr(err);
-    os::set_up(command, os::Setup { own_terminal: interactive, die_with_parent: true });
-    Ok((stdout, stderr, foreground))
+    os::set_up(command, report);
+    Ok((stdout, stderr))
 }
 
 fn same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {

@@ -8,6 +8,7 @@ mod output;
 mod process;
 mod terminal;
 
+pub use foreground::Interrupt;
 pub use launch::{Attach, Launch, LaunchError, Started};
 pub use output::Output;
 pub use process::{Exit, Process};

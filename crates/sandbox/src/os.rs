@@ -1,8 +1,17 @@
 //! The calls that have no safe wrapper.
 
-use std::{io, mem::MaybeUninit, os::fd::OwnedFd, ptr};
+use std::{
+    io,
+    mem::MaybeUninit,
+    os::fd::{AsFd, OwnedFd},
+    ptr,
+};
 
-use rustix::process::{self, Signal};
+use rustix::{
+    io::Errno,
+    process::{self, Pid, Resource, Signal, WaitOptions},
+    stdio,
+};
 use tokio::{io::unix::AsyncFd, process::Command};
 
 /// Lets the runtime wait on `fd`.
@@ -11,32 +20,77 @@ pub(crate) fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     Ok(unsafe { AsyncFd::register(fd) }?)
 }
 
-/// What a child does between `fork` and `exec`.
-#[derive(Clone, Copy)]
-pub(crate) struct Setup {
-    /// Lead a new session whose terminal is standard input, rather than only a process group.
-    pub(crate) own_terminal: bool,
-    /// Be killed when the starting thread ends, even if that is by SIGKILL. Linux only.
-    pub(crate) die_with_parent: bool,
-}
-
-pub(crate) fn set_up(command: &mut Command, setup: Setup) {
+/// Gives the child a process group of its own, and on Linux kills it if the starting thread ends.
+///
+/// With `report`, it also gets a new session whose terminal is its standard input, and writes its
+/// process id there. The process that `spawn` returns is then the session's leader, which stops and
+/// exits when the child does. The child cannot lead: the kernel would ignore its Ctrl-Z, and would
+/// hang up on its background jobs when it exits, before `nohup` has had time to start.
+pub(crate) fn set_up(command: &mut Command, report: Option<OwnedFd>) {
     let prepare = move || -> io::Result<()> {
-        if setup.own_terminal {
-            process::setsid()?;
-            process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-        } else {
-            process::setpgid(None, None)?;
+        die_with_parent()?;
+        let Some(report) = &report else { return Ok(process::setpgid(None, None)?) };
+        process::setsid()?;
+        process::ioctl_tiocsctty(stdio::stdin())?;
+        // SAFETY: this process has one thread, and both halves go on with system calls only.
+        match unsafe { libc::fork() } {
+            0 => {}
+            pid => lead(Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?),
         }
-        if setup.die_with_parent {
-            #[cfg(target_os = "linux")]
-            process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        }
+        die_with_parent()?;
+        process::setpgid(None, None)?;
+        take_terminal(stdio::stdin(), process::getpid());
+        rustix::io::write(report, &process::getpid().as_raw_pid().to_ne_bytes())?;
         Ok(())
     };
     // SAFETY: the closure only makes system calls. It neither allocates nor takes a lock, so it is
     // sound in the child of a process with many threads.
     unsafe { command.pre_exec(prepare) };
+}
+
+fn die_with_parent() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    Ok(())
+}
+
+/// Leads the session until `child` ends, and exits with its status as a shell would give it.
+fn lead(child: Pid) -> ! {
+    // SAFETY: this function never returns, so nothing that owns a descriptor or expects a signal
+    // runs again. `spawn` waits for one of these descriptors to close.
+    unsafe {
+        for fd in 1..process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 12) {
+            libc::close(fd as libc::c_int);
+        }
+        for signal in 1..32 {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+    }
+    let code = loop {
+        match process::waitpid(Some(child), WaitOptions::UNTRACED) {
+            Ok(Some((_, status))) if status.stopping_signal() == Some(libc::SIGSTOP) => {}
+            Ok(Some((_, status))) if status.stopped() => {
+                let _ = process::kill_process(process::getpid(), Signal::STOP);
+            }
+            Ok(Some((_, status))) => {
+                break status
+                    .exit_status()
+                    .unwrap_or(128 + status.terminating_signal().unwrap_or(0));
+            }
+            Err(Errno::INTR) | Ok(None) => {}
+            Err(_) => break 125,
+        }
+    };
+    take_terminal(stdio::stdin(), process::getpid());
+    // SAFETY: it ends the process, and has no precondition.
+    unsafe { libc::_exit(code) }
+}
+
+/// Makes `group` the terminal's foreground group. A terminal that has gone away needs none.
+pub(crate) fn take_terminal(terminal: impl AsFd, group: Pid) {
+    from_background(|| {
+        let _ = rustix::termios::tcsetpgrp(terminal, group);
+    });
 }
 
 /// Installs `new`, if given, and returns the action before.
@@ -73,5 +127,16 @@ pub(crate) fn from_background(work: impl FnOnce()) {
 pub(crate) fn suspend() {
     with_handler(Signal::TSTP, libc::SIG_DFL, || {
         let _ = process::kill_current_process_group(Signal::TSTP);
+    });
+}
+
+/// Dies of SIGINT, alone or with the rest of this process's group.
+pub(crate) fn interrupt(whole_group: bool) {
+    with_handler(Signal::INT, libc::SIG_DFL, || {
+        let _ = if whole_group {
+            process::kill_current_process_group(Signal::INT)
+        } else {
+            process::kill_process(process::getpid(), Signal::INT)
+        };
     });
 }

@@ -27,6 +27,13 @@ impl Output {
         }
     }
 
+    /// At most how many bytes have been written and not yet read.
+    pub fn backlog(&self) -> usize {
+        // A terminal has more behind the buffer that it reports on.
+        let hidden = if rustix::termios::isatty(&*self.0) { 128 << 10 } else { 0 };
+        rustix::io::ioctl_fionread(&*self.0).map_or(0, |len| len as usize) + hidden
+    }
+
     /// As [`try_read`](Self::try_read), waiting for something to read. Safe to cancel.
     ///
     /// # Errors

@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 
-use crate::foreground::{Foreground, send};
+use crate::foreground::{Foreground, Interrupt, send};
 
 /// How long a group has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub enum Exit {
     /// It exited with this status.
     Code(u8),
-    /// This signal killed it.
+    /// This signal killed it. On a terminal of its own, that shows as the status 128 + N.
     Signal(u8),
     /// Its time ran out.
     TimedOut,
@@ -38,24 +38,40 @@ impl Exit {
 #[derive(Debug)]
 pub struct Process {
     child: Child,
+    spawned: Pid,
     group: Pid,
     foreground: Option<Foreground>,
     stdin: Option<(ChildStdin, io::Cursor<Vec<u8>>)>,
     /// The last signal that was passed on to it.
     forwarded: Option<Signal>,
     exit: Option<Exit>,
+    interrupt: Option<Interrupt>,
 }
 
 impl Process {
+    /// `group` is given if it is not the child's own.
     pub(crate) fn new(
         mut child: Child,
+        group: Option<i32>,
         foreground: Option<Foreground>,
         input: Vec<u8>,
     ) -> io::Result<Self> {
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let group = group.ok_or(io::ErrorKind::NotFound)?;
+        let spawned = child
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()))
+            .ok_or(io::ErrorKind::NotFound)?;
+        let group = group.and_then(Pid::from_raw).unwrap_or(spawned);
         let stdin = child.stdin.take().map(|stdin| (stdin, io::Cursor::new(input)));
-        Ok(Self { child, group, foreground, stdin, forwarded: None, exit: None })
+        Ok(Self {
+            child,
+            spawned,
+            group,
+            foreground,
+            stdin,
+            forwarded: None,
+            exit: None,
+            interrupt: None,
+        })
     }
 
     /// Waits for the command to end, passing on its input and signals meanwhile. Safe to cancel.
@@ -64,7 +80,7 @@ impl Process {
     ///
     /// If the system cannot wait for it.
     pub async fn wait(&mut self) -> io::Result<Exit> {
-        let Self { child, group, foreground, stdin, forwarded, .. } = self;
+        let Self { child, spawned, group, foreground, stdin, forwarded, .. } = self;
         let serve = async {
             if let Some((pipe, input)) = stdin {
                 // A command need not read its input.
@@ -73,19 +89,21 @@ impl Process {
             *stdin = None;
             let Some(foreground) = foreground else { return pending().await };
             loop {
-                *forwarded = Some(foreground.serve(*group).await);
+                *forwarded = Some(foreground.serve(*spawned, *group).await);
             }
         };
         let status = tokio::select! {
             status = child.wait() => status?,
             never = serve => never,
         };
-        self.foreground.iter_mut().for_each(Foreground::take_back);
         let exit = match status.signal() {
             Some(signal) => Exit::Signal(signal as u8),
             None => Exit::Code(status.code().unwrap_or_default() as u8),
         };
-        Ok(*self.exit.insert(exit))
+        self.exit = Some(exit);
+        let interrupt = self.foreground.as_mut().and_then(Foreground::end);
+        self.interrupt = interrupt.filter(|_| self.died_of(Signal::INT));
+        Ok(exit)
     }
 
     /// Ends the whole group: SIGTERM, and SIGKILL for whatever is left after a second.
@@ -97,6 +115,7 @@ impl Process {
         let group = self.group;
         send(group, Signal::TERM);
         send(group, Signal::CONT);
+        send(self.spawned, Signal::CONT);
         let all_gone = async {
             let _ = self.wait().await;
             while test_kill_process_group(group).is_ok() {
@@ -109,14 +128,18 @@ impl Process {
         self.wait().await
     }
 
-    /// Tells the group that nobody reads its output any more.
-    pub fn break_pipe(&self) {
-        send(self.group, Signal::PIPE);
+    /// Whether the command died of a signal that was meant for this process.
+    pub fn was_signalled(&self) -> bool {
+        self.interrupt.is_some() || self.forwarded.is_some_and(|signal| self.died_of(signal))
     }
 
-    /// Whether the command died of a signal that was meant for this process.
-    pub fn was_interrupted(&self) -> bool {
-        self.forwarded.is_some_and(|signal| self.exit == Some(Exit::Signal(signal.as_raw() as u8)))
+    /// Set if the command died of Ctrl-C at our terminal.
+    pub fn interrupt(&self) -> Option<Interrupt> {
+        self.interrupt
+    }
+
+    fn died_of(&self, signal: Signal) -> bool {
+        self.exit.is_some_and(|exit| exit.code() == Exit::Signal(signal.as_raw() as u8).code())
     }
 
     /// Once the command has ended, waits for a signal that asks this process to end too.

@@ -23,13 +23,15 @@ pub(crate) struct Pty {
     master: Arc<AsyncFd<OwnedFd>>,
     /// The real terminal.
     outer: BorrowedFd<'static>,
+    /// Whether it is the child's controlling terminal and standard input too.
+    controlling: bool,
 }
 
 impl Pty {
     /// A terminal with the modes and size of `outer`, and the child's side of it.
     pub(crate) fn like(
         outer: BorrowedFd<'static>,
-        interactive: bool,
+        controlling: bool,
     ) -> io::Result<(Self, OwnedFd)> {
         let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         rustix::io::fcntl_setfd(&master, FdFlags::CLOEXEC)?;
@@ -38,12 +40,13 @@ impl Pty {
         let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
         let theirs = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
         let mut modes = termios::tcgetattr(outer)?;
-        if !interactive {
-            // The real terminal stays cooked, and adds the carriage returns itself.
-            modes.output_modes -= OutputModes::OPOST;
+        if !controlling {
+            // Exactly one of the two terminals adds the carriage returns.
+            modes.output_modes.toggle(OutputModes::OPOST);
+            modes.local_modes |= LocalModes::ICANON;
         }
         termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-        let pty = Self { master: Output::new(master)?.0, outer };
+        let pty = Self { master: Output::new(master)?.0, outer, controlling };
         pty.resize();
         Ok((pty, theirs))
     }
@@ -52,51 +55,62 @@ impl Pty {
         Output(self.master.clone())
     }
 
+    pub(crate) fn is_controlling(&self) -> bool {
+        self.controlling
+    }
+
     pub(crate) fn resize(&self) {
         // A terminal that has gone away has no size to copy.
         let _ = termios::tcgetwinsize(self.outer)
             .and_then(|size| termios::tcsetwinsize(&self.master, size));
     }
+
+    /// Whether the child reads keys from it. A pager whose input is a pipe does, once it has
+    /// switched off line editing there.
+    pub(crate) fn wants_keys(&self) -> bool {
+        self.controlling
+            || termios::tcgetattr(&self.master)
+                .is_ok_and(|modes| !modes.local_modes.contains(LocalModes::ICANON))
+    }
 }
 
-/// Our terminal in raw mode, with each key passed to the child's.
+/// Whether some other program has `terminal` in raw mode, and so reads its keys.
+pub(crate) fn is_raw(terminal: BorrowedFd<'_>) -> bool {
+    termios::tcgetattr(terminal).is_ok_and(|modes| {
+        !modes.local_modes.contains(LocalModes::ICANON)
+            && !modes.output_modes.contains(OutputModes::OPOST)
+    })
+}
+
+/// The real terminal, with each key passed to the child's until this is dropped.
 #[derive(Debug)]
 pub(crate) struct Keyboard {
     keys: AsyncFd<OwnedFd>,
     master: Arc<AsyncFd<OwnedFd>>,
     /// Read, and not yet passed on.
     typed: Vec<u8>,
-    cooked: Termios,
+    before: Termios,
 }
 
 impl Keyboard {
-    pub(crate) fn new(pty: &Pty) -> io::Result<Self> {
-        let keyboard = Self {
-            keys: os::watch(stdio::stdin().try_clone_to_owned()?)?,
-            master: pty.master.clone(),
-            typed: Vec::with_capacity(4096),
-            cooked: termios::tcgetattr(stdio::stdin())?,
-        };
-        keyboard.capture();
-        Ok(keyboard)
+    pub(crate) fn capture(pty: &Pty) -> io::Result<Self> {
+        let keys = os::watch(
+            if pty.controlling { stdio::stdin() } else { pty.outer }.try_clone_to_owned()?,
+        )?;
+        let before = termios::tcgetattr(&keys)?;
+        let mut modes = before.clone();
+        modes.make_raw();
+        if !pty.controlling {
+            // Only a controlling terminal turns Ctrl-C into a signal.
+            modes.local_modes |= before.local_modes & LocalModes::ISIG;
+            modes.output_modes = before.output_modes;
+        }
+        termios::tcsetattr(&keys, OptionalActions::Now, &modes)?;
+        Ok(Self { keys, master: pty.master.clone(), typed: Vec::with_capacity(4096), before })
     }
 
-    /// Puts our terminal in raw mode. From the background, this waits for the foreground.
-    pub(crate) fn capture(&self) {
-        let mut raw = self.cooked.clone();
-        raw.make_raw();
-        let _ = termios::tcsetattr(stdio::stdin(), OptionalActions::Now, &raw);
-    }
-
-    pub(crate) fn release(&self) {
-        os::from_background(|| {
-            let _ = termios::tcsetattr(stdio::stdin(), OptionalActions::Drain, &self.cooked);
-        });
-    }
-
-    /// Passes keys on until one asks to suspend the job of the child's session leader, which the
-    /// kernel would ignore, and returns that job. Safe to cancel.
-    pub(crate) async fn relay(&mut self) -> io::Result<rustix::process::Pid> {
+    /// Passes keys on, and returns just before it passes on Ctrl-C. Safe to cancel.
+    pub(crate) async fn relay(&mut self) -> io::Result<()> {
         loop {
             while !self.typed.is_empty() {
                 let write = |master: &OwnedFd| Ok(rustix::io::write(master, &self.typed)?);
@@ -104,22 +118,17 @@ impl Keyboard {
                 self.typed.drain(..sent);
             }
             let mut ready = self.keys.readable().await?;
-            // Standard input is shared with the shell, so it is left in blocking mode.
-            if rustix::io::ioctl_fionread(stdio::stdin())? == 0 {
+            // The terminal is shared with the shell, so it is left in blocking mode.
+            if rustix::io::ioctl_fionread(&self.keys)? == 0 {
                 if ready.ready().is_read_closed() {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
                 ready.clear_ready();
                 continue;
             }
-            rustix::io::read(stdio::stdin(), rustix::buffer::spare_capacity(&mut self.typed))?;
-            let modes = termios::tcgetattr(&self.master)?;
-            let suspend = modes.special_codes[SpecialCodeIndex::VSUSP];
-            if modes.local_modes.contains(LocalModes::ISIG)
-                && suspend != 0
-                && self.typed.contains(&suspend)
-            {
-                return Ok(termios::tcgetpgrp(&self.master)?);
+            rustix::io::read(&self.keys, rustix::buffer::spare_capacity(&mut self.typed))?;
+            if self.typed.contains(&self.before.special_codes[SpecialCodeIndex::VINTR]) {
+                return Ok(());
             }
         }
     }
@@ -127,6 +136,8 @@ impl Keyboard {
 
 impl Drop for Keyboard {
     fn drop(&mut self) {
-        self.release();
+        os::from_background(|| {
+            let _ = termios::tcsetattr(&self.keys, OptionalActions::Drain, &self.before);
+        });
     }
 }

@@ -102,6 +102,8 @@ impl Home {
             }
             made => made.map_err(StoreError::io("create", &folder))?,
         }
+        // A profile of this name may have been removed by hand.
+        self.unlink_profile(name)?;
         let env = folder.join(".env");
         files::open_append(&env).map(|_| env)
     }

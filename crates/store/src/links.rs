@@ -109,6 +109,9 @@ impl Home {
     }
 
     pub(crate) fn unlink_profile(&self, name: &ProfileName) -> Result<(), StoreError> {
+        if self.links()?.iter().all(|link| link.profile != name.as_str()) {
+            return Ok(());
+        }
         self.edit_links(|links| {
             links.retain(|link| link.profile != name.as_str());
             Ok(())

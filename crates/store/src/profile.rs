@@ -97,6 +97,10 @@ impl Home {
 pub(crate) fn read_variables(folder: &Path, access: Access) -> Result<Vec<Variable>, StoreError> {
     const INDIRECT: [&str; 4] = ["sealed:v1:", "ref+keyring://", "ref+vault://", "ref+cmd://"];
     let file: Arc<Path> = folder.join(".env").into();
+    // `.env` is also a common name for a Python virtual environment.
+    if file.is_dir() {
+        return Ok(Vec::new());
+    }
     let Some(text) = files::read_text(&file, access)? else { return Ok(Vec::new()) };
     let entries = dotenv::parse(&text)
         .map_err(|error| StoreError::Dotenv { path: file.to_path_buf(), error })?;

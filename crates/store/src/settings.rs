@@ -1,8 +1,11 @@
 //! `keyfold.toml` and `profile.toml`: the operator's files.
 
-use std::{num::NonZeroU32, path::Path};
+use std::{fmt, marker::PhantomData, num::NonZeroU32, path::Path};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, MapAccess, Visitor, value::MapAccessDeserializer},
+};
 use wildmatch::WildMatch;
 
 use crate::{Access, StoreError, error::nearest, files};
@@ -13,7 +16,9 @@ use crate::{Access, StoreError, error::nearest, files};
 #[non_exhaustive]
 pub struct Settings {
     /// The policy of a profile, for each key that its own `profile.toml` leaves out.
+    #[serde(deserialize_with = "table")]
     pub profile_defaults: Policy,
+    #[serde(deserialize_with = "table")]
     audit: Audit,
 }
 
@@ -94,6 +99,25 @@ impl From<Glob> for String {
     }
 }
 
+/// Reads a struct from a table only. A derived one would also take a list, as its fields in order.
+fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+    struct Table<T>(PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Table<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a table, under a heading in single brackets")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(map))
+        }
+    }
+
+    deserializer.deserialize_map(Table(PhantomData))
+}
+
 /// The settings in the file at `path`; the defaults if there is none.
 pub(crate) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T, StoreError> {
     files::read_text(path, Access::Owner)?
@@ -127,7 +151,6 @@ fn explain(message: &str) -> String {
         let expected = match expected {
             "a sequence" => "a list, such as [\"NAME\"]",
             "a nonzero u32" => "a whole number above zero",
-            table if table.starts_with("struct ") => "a table",
             other => other,
         };
         format!("this is the wrong kind of value\nhint: write {expected}")

@@ -34,6 +34,7 @@ enum Style {
     Percent,
     /// `\u00e9`, in UTF-16.
     Unicode,
+    UnicodeTwice,
     /// `\xc3\xa9`.
     HexBytes,
     /// `\303\251`.
@@ -77,13 +78,15 @@ const ESCAPERS: &[Escaper] = &[
     percent(&[PLUS], b"~"),
     percent(&[PLUS], b"*"),
     percent(&[PLUS], b""),
-    // JSON: most encoders, Python, Go, PHP, Gson, and JSON inside JSON.
+    // JSON: most encoders, Python, Go, PHP, Gson, .NET, and JSON inside JSON.
     json(&[CONTROLS, JSON], b"", Keep),
     json(&[CONTROLS, JSON], b"", Unicode),
     json(&[CONTROLS, JSON], b"<>&", Keep),
     json(&[CONTROLS, JSON, &[(b'/', r"\/")]], b"", Unicode),
     json(&[CONTROLS, JSON], b"<>&='", Keep),
+    json(&[CONTROLS], b"<>&+`'\"", Unicode),
     only(&[TWICE], Keep),
+    only(&[TWICE], UnicodeTwice),
     // Python's `repr` of text and of bytes, and the shell's `$'...'`.
     only(&[CONTROLS], Keep),
     only(&[CONTROLS, APOSTROPHE], Keep),
@@ -136,7 +139,7 @@ pub(super) fn each(value: &[u8], found: &mut dyn FnMut(&[u8], Spelling)) {
         }
         seen.push(effect.clone());
         let mut escaped = Wiped::default();
-        let escaped = escaped.room(6 * value.len());
+        let escaped = escaped.room(7 * value.len());
         escaper.apply(value, escaped);
         let hex = matches!(escaper.ascii.1, Percent | Unicode);
         found(escaped, if hex { Spelling::AnyCase } else { Spelling::Exact });
@@ -181,6 +184,9 @@ impl Style {
             HexBytes => bytes.iter().try_for_each(|b| write!(out, "\\x{b:02x}")),
             Octal => bytes.iter().try_for_each(|b| write!(out, "\\{b:03o}")),
             Entity => write!(out, "&#{};", u32::from(c)),
+            UnicodeTwice => {
+                c.encode_utf16(&mut [0; 2]).iter().try_for_each(|u| write!(out, "\\\\u{u:04x}"))
+            }
             Unicode => {
                 c.encode_utf16(&mut [0; 2]).iter().try_for_each(|u| write!(out, "\\u{u:04x}"))
             }

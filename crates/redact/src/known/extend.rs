@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{
-    Index, MIN_PIECE,
+    Index,
     dense::is_space,
     forms::{Form, Spelling},
 };
@@ -97,7 +97,7 @@ impl Index {
             ahead.run(form, after[same..].iter().copied(), text[at + same..].iter().copied());
         let open = ahead.ran_out && !at_end;
         let reachable = if open { after.len() } else { ahead.matched };
-        let needed = if form.pieces { MIN_PIECE } else { form.len() };
+        let needed = form.needed();
         if ahead.matched == 0 || offset + reachable < needed {
             return (Outcome::Miss, 0);
         }
@@ -131,18 +131,30 @@ impl Index {
             if ahead.matched < after.len() {
                 span.end -= stray(piece.rev());
             }
-            self.conclude(form, span, text, at_end).unwrap_or(Outcome::Wait { start, firmly: true })
+            self.conclude(form, span, ahead.matched == after.len(), text, at_end)
+                .unwrap_or(Outcome::Wait { start, firmly: true })
         };
         (outcome, ahead.matched)
     }
 
-    /// Looks at what surrounds a match. `None` if that has not all arrived.
-    fn conclude(&self, form: &Form, mut span: Span, text: &[u8], at_end: bool) -> Option<Outcome> {
+    /// Looks at what surrounds a match, which is `complete` if it reaches the form's end. `None`
+    /// if that has not all arrived.
+    fn conclude(
+        &self,
+        form: &Form,
+        mut span: Span,
+        complete: bool,
+        text: &[u8],
+        at_end: bool,
+    ) -> Option<Outcome> {
         let byte = |at: usize| text.get(at).copied().or(at_end.then_some(b'\n'));
         if form.word && WORD.has(byte(span.end)?) {
             return Some(Outcome::Miss);
         }
-        if form.spelling == (Spelling::Base64 { ragged: true }) && ANY64.has(byte(span.end)?) {
+        if complete
+            && form.spelling == (Spelling::Base64 { ragged: true })
+            && ANY64.has(byte(span.end)?)
+        {
             span.end += 1;
             for _ in 0..2 {
                 span.end += usize::from(byte(span.end)? == b'=');

@@ -12,6 +12,8 @@ use crate::{classify::scheme_end, noise::visible, patterns::vendor_prefix, shape
 
 /// Longer forms are cut into overlapping slices, which bounds the hold-back.
 const MAX_FORM: usize = 1024;
+/// A longer value's encodings are wrapped, and line numbers or `\n` may come between their lines.
+const ONE_LINE: usize = 45;
 /// A stretch of base64 shorter than this would turn up in unrelated data.
 const MIN_BASE64: usize = 6;
 
@@ -52,8 +54,8 @@ pub(crate) struct Form {
     pub(crate) spelling: Spelling,
     /// It spells the value itself, not a line or field of it.
     pub(crate) whole: bool,
-    /// A cut-off piece of it is masked too.
-    pub(crate) pieces: bool,
+    /// The shortest cut-off piece of it that is masked, or zero if none is.
+    piece: u8,
     /// It counts only as a whole word.
     pub(crate) word: bool,
     /// Plain spaces may break it, not only line ends and control characters.
@@ -63,6 +65,11 @@ pub(crate) struct Form {
 impl Form {
     pub(crate) fn len(&self) -> usize {
         self.len.into()
+    }
+
+    /// How much of it makes a match.
+    pub(crate) fn needed(&self) -> usize {
+        if self.piece > 0 { self.piece.into() } else { self.len() }
     }
 }
 
@@ -108,7 +115,7 @@ impl Forms {
                 name,
                 spelling: Spelling::Exact,
                 whole: true,
-                pieces: false,
+                piece: 0,
                 word: false,
                 spaced: true,
             };
@@ -134,20 +141,27 @@ impl Forms {
         let random = scheme.is_none()
             && value.len() >= MIN_PIECE
             && !parts::is_document(value)
+            && is_varied(&value[public..])
             && !is_wordy(&value[public..]);
+        let piece = |wanted: bool, len: usize| if wanted { len as u8 } else { 0 };
         let written = Form {
             public: public as u16,
             word: value.len() < SHORT_LEN,
             spaced: random || value.trim_ascii().iter().any(|&b| is_space(b)),
             ..form
         };
-        self.add_text(value, Form { pieces: random, ..written });
+        self.add_text(value, Form { piece: piece(random, MIN_PIECE), ..written });
         escapes::each(value, &mut |escaped, spelling| {
             self.add_text(escaped, Form { spelling, ..written });
         });
         if encoded {
-            self.add_base64(value, Form { public: (public * 4 / 3) as u16, ..form });
-            self.add_hex(value, Form { public: 2 * public as u16, ..form });
+            let scaled = |by: fn(usize) -> usize| Form {
+                public: by(public) as u16,
+                piece: piece(random && value.len() > ONE_LINE, by(MIN_PIECE)),
+                ..form
+            };
+            self.add_base64(value, scaled(|len| len * 4 / 3));
+            self.add_hex(value, scaled(|len| len * 2));
         }
     }
 
@@ -212,16 +226,21 @@ impl Forms {
         }
         let slices = len.div_ceil(MAX_FORM);
         for slice in 0..slices {
-            let from = (len * slice / slices).saturating_sub(MIN_PIECE);
+            let from = (len * slice / slices).saturating_sub(2 * MIN_PIECE);
             self.list.push(Form {
                 start: (start + from) as u32,
                 len: (len * (slice + 1) / slices - from) as u16,
                 public: if slice == 0 { form.public } else { 0 },
-                pieces: form.pieces && len >= MIN_PIECE,
+                piece: if len > form.piece.into() { form.piece } else { 0 },
                 ..form
             });
         }
     }
+}
+
+/// Filler such as `xxxx...` has pieces everywhere.
+fn is_varied(value: &[u8]) -> bool {
+    value.iter().fold(0u64, |seen, byte| seen | 1 << (byte % 64)).count_ones() > 4
 }
 
 fn append_base64(bytes: &[u8], arena: &mut Vec<u8>) {

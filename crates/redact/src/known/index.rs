@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use keyfold_core::Secret;
 
 use super::{
-    MIN_LEN, MIN_PIECE, SHORT_LEN,
+    MIN_LEN, SHORT_LEN,
     dense::{Dense, gram_of},
     filter::Filter,
     forms::{Form, Forms},
@@ -73,9 +73,9 @@ impl Index {
         for (id, form) in (0..).zip(&forms.list) {
             let bytes = forms.bytes(form);
             let tier = if bytes.len() < SHORT_LEN { &mut short } else { &mut long };
-            let placed = form.pieces && tier.add_pieces(id, bytes);
+            let placed = form.needed() < form.len() && tier.add_pieces(id, form, bytes);
             let last = if placed { 0 } else { tier.add_rarest(id, bytes, form.public.into()) };
-            reach = reach.max(last + tier.anchor_len).max(if form.pieces { MIN_PIECE } else { 0 });
+            reach = reach.max(last + tier.anchor_len).max(if placed { form.needed() } else { 0 });
         }
         let names = secrets.iter().map(|(name, _)| name.clone()).collect();
         Self {
@@ -99,66 +99,64 @@ impl Index {
     }
 }
 
+/// The first 16 of `bytes`, as the dense text would have them.
+fn folded(bytes: &[u8]) -> u128 {
+    u128::from(gram_of(bytes.get(8..).unwrap_or_default())) << 64 | u128::from(gram_of(bytes))
+}
+
 /// Offsets close enough together to leave no piece without a whole anchor.
-fn piece_anchors(len: usize, anchor_len: usize) -> impl ExactSizeIterator<Item = usize> {
-    let step = MIN_PIECE - anchor_len + 1;
-    (step - 1..len + 1 - anchor_len).step_by(step)
+fn piece_anchors(form: &Form, anchor_len: usize) -> impl ExactSizeIterator<Item = usize> {
+    let step = form.needed() - anchor_len + 1;
+    (step - 1..form.len() + 1 - anchor_len).step_by(step)
 }
 
 impl Tier {
     fn new(anchor_len: usize, stride: usize, forms: &[&Form]) -> Self {
-        let count = |form: &&Form| {
-            if form.pieces { piece_anchors(form.len(), anchor_len).len() } else { 1 }
-        };
-        let anchors: usize = forms.iter().map(count).sum();
+        let anchors: usize = forms.iter().map(|form| piece_anchors(form, anchor_len).len()).sum();
+        let grams = anchors * stride;
         Self {
             anchor_len,
             stride,
-            filter: Filter::new(anchor_len + 1 - stride, anchors * stride),
-            offsets: vec![
-                0;
-                (anchors * stride * 2)
-                    .min(1 << 19)
-                    .max(anchors * stride + 2)
-                    .next_power_of_two()
-            ]
-            .into(),
+            filter: Filter::new(anchor_len + 1 - stride, grams),
+            offsets: vec![0; (2 * grams).clamp(2, 1 << 19).max(grams / 2).next_power_of_two()]
+                .into(),
             chains: HashMap::with_capacity(anchors),
             anchors: Vec::with_capacity(anchors),
         }
     }
 
-    /// A hash of the anchor's first 8 bytes, or all 4.
+    /// A hash of the anchor at the start of `bytes`, which are folded.
     #[inline]
-    fn key(&self, gram: u64) -> u32 {
-        let gram = gram & word_mask(self.anchor_len);
-        ((gram ^ gram >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
+    fn key(&self, bytes: u128) -> u32 {
+        let first = bytes as u64 & word_mask(self.anchor_len);
+        let rest = (bytes >> 64) as u64 & word_mask(self.anchor_len.saturating_sub(8));
+        let mixed = first ^ first >> 29 ^ rest.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed.wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) as u32
     }
 
-    fn sharers(&self, gram: u64) -> u32 {
-        self.anchors(gram).next().map_or(0, |anchor| anchor.depth.into())
+    fn sharers(&self, bytes: u128) -> u32 {
+        self.anchors(bytes).next().map_or(0, |anchor| anchor.depth.into())
     }
 
-    fn add(&mut self, form: u32, bytes: &[u8], offset: usize) {
-        let gram = gram_of(&bytes[offset..]);
-        let previous = self.chains.insert(self.key(gram), self.anchors.len() as u32);
+    fn add(&mut self, form: u32, offset: usize, bytes: u128) {
+        let previous = self.chains.insert(self.key(bytes), self.anchors.len() as u32);
         let depth = previous.map_or(0, |last| self.anchors[last as usize].depth).saturating_add(1);
         let previous = previous.unwrap_or(NONE);
         self.anchors.push(Anchor { form, offset: offset as u16, depth, previous });
-        let rest = gram_of(bytes.get(offset + 8..).unwrap_or_default());
         for shift in 0..self.stride {
-            let gram = ((u128::from(rest) << 64 | u128::from(gram)) >> (8 * shift)) as u64;
+            let gram = (bytes >> (8 * shift)) as u64;
             self.filter.insert(gram);
             self.offsets[self.offset_slot(gram)] |= 1 << shift;
         }
     }
 
     /// Anchors every piece of a form. Returns whether any anchor was distinctive enough to add.
-    fn add_pieces(&mut self, form: u32, bytes: &[u8]) -> bool {
+    fn add_pieces(&mut self, id: u32, form: &Form, bytes: &[u8]) -> bool {
         let before = self.anchors.len();
-        for offset in piece_anchors(bytes.len(), self.anchor_len) {
-            if self.sharers(gram_of(&bytes[offset..])) < MAX_SHARED {
-                self.add(form, bytes, offset);
+        for offset in piece_anchors(form, self.anchor_len) {
+            let anchor = folded(&bytes[offset..]);
+            if self.sharers(anchor) < MAX_SHARED {
+                self.add(id, offset, anchor);
             }
         }
         self.anchors.len() > before
@@ -167,16 +165,20 @@ impl Tier {
     /// Anchors a form where it least resembles other forms and ordinary text, and says where.
     fn add_rarest(&mut self, form: u32, bytes: &[u8], public: usize) -> usize {
         let last = bytes.len() - self.anchor_len;
-        let mut best = (u32::MAX, 0);
-        for offset in (public.min(last)..last).step_by(3).chain([last]) {
-            let gram = gram_of(&bytes[offset..]);
-            let repeats = (gram ^ gram >> 8) as u32 == 0 || (gram ^ gram >> 16) as u32 == 0;
-            best = best.min((self.sharers(gram) + u32::from(repeats), offset));
-            if best.0 == 0 {
+        let mut best = (u32::MAX, 0, 0);
+        for offset in (public.min(last)..last).step_by(3).chain([last, 0]) {
+            let anchor = &bytes[offset..][..self.anchor_len];
+            let repeats = (1..=3).any(|period| anchor[period..] == anchor[..anchor.len() - period]);
+            let anchor = folded(&bytes[offset..]);
+            let cost = self.sharers(anchor) + u32::from(repeats);
+            if cost < best.0 {
+                best = (cost, offset, anchor);
+            }
+            if cost == 0 {
                 break;
             }
         }
-        self.add(form, bytes, best.1);
+        self.add(form, best.1, best.2);
         best.1
     }
 
@@ -206,9 +208,9 @@ impl Tier {
 
     /// The anchors that may have these bytes.
     #[inline]
-    pub(super) fn anchors(&self, gram: u64) -> impl Iterator<Item = Anchor> {
+    pub(super) fn anchors(&self, bytes: u128) -> impl Iterator<Item = Anchor> {
         let get = |id: u32| self.anchors.get(id as usize).copied();
-        let last = self.chains.get(&self.key(gram)).and_then(|&id| get(id));
+        let last = self.chains.get(&self.key(bytes)).and_then(|&id| get(id));
         std::iter::successors(last, move |anchor| get(anchor.previous))
     }
 }

@@ -93,7 +93,9 @@ impl Scanner {
             for at in
                 suspects.iter().flat_map(|&suspect| tier.anchor_starts(suspect as usize, dense))
             {
-                for anchor in tier.anchors(dense.gram(at)) {
+                for anchor in
+                    tier.anchors(u128::from(dense.gram(at + 8)) << 64 | u128::from(dense.gram(at)))
+                {
                     let occurrence = (anchor.form, at.wrapping_sub(anchor.offset()));
                     if occurrence == settled && at < settled_until {
                         continue;

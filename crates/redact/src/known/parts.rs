@@ -5,8 +5,8 @@ use zeroize::{Zeroize, Zeroizing};
 
 use super::SHORT_LEN;
 use crate::{
-    class::{ANY64, Class, HEX, URL64},
-    classify::{Secrecy, classify, scheme_end},
+    class::{Class, HEX, URL64},
+    classify::{Secrecy, classify, is_token, scheme_end},
     patterns::{query_secrets, userinfo_secret},
     shape::{is_random, is_wordy},
 };
@@ -30,7 +30,7 @@ pub(super) fn is_document(value: &[u8]) -> bool {
 }
 
 fn split(value: &[u8], depth: usize, found: &mut Sink<'_>) {
-    let Some(depth) = depth.checked_sub(1).filter(|_| !ANY64.all(value)) else { return };
+    let Some(depth) = depth.checked_sub(1).filter(|_| !is_token(value)) else { return };
     let mut part = |part: &[u8], encoded: bool| {
         if part.len() < value.len() {
             found(part, encoded);
@@ -52,6 +52,8 @@ fn split(value: &[u8], depth: usize, found: &mut Sink<'_>) {
         let long = line.len() >= LONG || (line.len() >= SHORT_LEN && !is_wordy(line));
         if long && !line.starts_with(b"-----") {
             part(line, false);
+        } else {
+            query_secrets(line).for_each(|secret| part(secret, true));
         }
     }
 }
@@ -63,7 +65,10 @@ fn fields(name: &str, json: &mut Value, found: &mut Sink<'_>) {
         Value::Array(items) => items.iter_mut().for_each(|item| fields(name, item, found)),
         Value::String(text) => {
             let value = text.as_bytes();
-            if matches!(classify(name, value), Secrecy::SecretName | Secrecy::Credential) {
+            if matches!(
+                classify(name, value),
+                Secrecy::SecretName | Secrecy::Embedded | Secrecy::Generated
+            ) {
                 found(value, true);
             }
             text.zeroize();

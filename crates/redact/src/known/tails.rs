@@ -1,11 +1,11 @@
 //! Holds back a tail that starts a form but is too short to have shown its anchor.
 
 use super::{
-    Effort, Index, MIN_LEN, MIN_PIECE,
+    Effort, Index, MIN_LEN,
     dense::{Dense, gram_of, is_space},
     extend::{MAX_SPACE, Outcome},
     filter::Filter,
-    forms::Forms,
+    forms::{Form, Forms},
 };
 use crate::findings::Findings;
 
@@ -25,7 +25,7 @@ struct Start {
 
 impl Starts {
     fn new(forms: &Forms) -> Self {
-        let last = |form: &super::forms::Form| if form.pieces { form.len() - MIN_PIECE } else { 0 };
+        let last = |form: &Form| form.len() - form.needed();
         let count = forms.list.iter().map(|form| last(form) + 1).sum();
         let (mut sorted, mut heads) = (Vec::with_capacity(count), Filter::new(MIN_LEN, count));
         for (id, form) in (0..).zip(&forms.list) {

@@ -1,36 +1,39 @@
 //! Values under a secret's name: env, JSON, YAML, TOML, XML, source code, flags and URL queries.
 
 use super::{
-    Policy, header, rule,
+    Policy, header,
+    lookalike::is_placeholder,
+    rule,
     scan::{Hit, Holding, Input, MORE, Rest, Scan, Stop, require},
+    syntax::{Separator, after_type, name, opening_quote, separator, syntax, value_field},
     triggers::Trigger,
     value::Extent,
     verdict::{Site, Syntax},
 };
 use crate::{
-    class::{ALNUM, ANY64, BLANK, Class, NAME, UPPER_NAME, WORD, ends_word},
+    class::{ANY64, UPPER_NAME},
     findings::{Claim, RELEASABLE},
     names::{Meaning, meaning, meaning_in_text},
     shape::is_wordy,
 };
 
-/// How much of a name is read.
-pub(super) const MAX_NAME: usize = 80;
 /// How much of a value is read to judge it.
 const SAMPLE: usize = 96;
-const MAX_BLANKS: usize = 48;
-
-/// What a separator can start with.
-pub(super) static AFTER_NAME: Class = Class::of(b"=:> \t\"'\\");
 
 /// Tries the name that ends at the trigger.
 pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     let name_end = trigger.at();
-    let (separator, after) = separator(input, name_end)?;
+    let (separator, after) = match value_field(input, name_end) {
+        Err(Stop::Miss) => separator(input, name_end)?,
+        field_end => separator(input, field_end?)?,
+    };
     let (name, before) = name(input.text, name_end);
+    let syntax = syntax(separator, name, before).ok_or(Stop::Miss)?;
+    // Most keywords are in prose, where only a long word after one can be a key.
+    let ahead = input.text.get(after..after + 16).unwrap_or_default();
+    require(syntax != Syntax::Spaced || ahead.iter().all(|&b| b > b' '))?;
     let dump = input.policy == Policy::EnvDump;
     let meaning = if dump { meaning(name) } else { meaning_in_text(name) };
-    let syntax = syntax(separator, name, before).ok_or(Stop::Miss)?;
     match meaning {
         Meaning::Metadata => return Err(Stop::Miss),
         Meaning::Neutral => require(dump && syntax == Syntax::Env)?,
@@ -47,10 +50,14 @@ pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
     {
         return header::cookie(input, start);
     }
+    let starts_line =
+        matches!(before.strip_suffix(b"export ").unwrap_or(before), [] | [.., ..b' ']);
     let extent = quoted.unwrap_or(match syntax {
         Syntax::Query => Extent::Query,
         Syntax::Element => Extent::Element,
-        Syntax::Env if dump && matches!(before, [] | [.., ..b' ']) => Extent::Line,
+        // Line numbers, file names and a diff's marks may come first.
+        Syntax::Env if dump && matches!(before, [] | [.., ..=b' ' | b':' | b'+']) => Extent::Line,
+        Syntax::Env if starts_line && UPPER_NAME.all(name) => Extent::Shell,
         Syntax::Env => Extent::Word,
         Syntax::Spaced => Extent::Bare,
         _ if meaning == Meaning::Password => Extent::Word,
@@ -95,7 +102,12 @@ pub(super) fn value(
     if !site.is_secret(value, next) {
         // Reading a long value again for each name inside it would take quadratic time.
         let nested = value.iter().filter(|&&b| matches!(b, b'=' | b':')).count();
-        require(nested > 8 && !value.contains(&b' ') && is_wordy(value))?;
+        require(
+            nested > 8
+                && site.syntax != Syntax::Spaced
+                && !value.contains(&b' ')
+                && is_wordy(value),
+        )?;
         return Ok(Hit { start, end: start + value.len() / 2, claim: None, rest: None });
     }
     // Nobody types a password this long, so the punctuation after it is syntax.
@@ -108,7 +120,7 @@ pub(super) fn value(
 /// Whether the unfinished value at `start` must wait out a silence.
 pub(super) fn is_firm(input: Input<'_>, start: usize, site: &Site<'_>) -> bool {
     let value = &input.text[start.min(input.text.len())..];
-    value.len() > RELEASABLE && (site.takes_words() || !is_wordy(value))
+    value.len() > RELEASABLE && (site.takes_words() || !is_wordy(value)) && !is_placeholder(value)
 }
 
 /// `value` without the brackets at its end that it did not open.
@@ -119,107 +131,4 @@ fn without_closers(mut value: &[u8]) -> &[u8] {
         value = rest;
     }
     value
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Separator {
-    /// `name=value`.
-    Tight,
-    /// `name = value`, `:=` and `=>`.
-    Equals,
-    Colon,
-    Space,
-    /// `'--flag', 'value'`.
-    Comma,
-    /// `<name>value`.
-    Angle,
-}
-
-/// Reads what follows a name, and says where the value or its quote starts.
-#[inline]
-fn separator(input: Input<'_>, name_end: usize) -> Scan<(Separator, usize)> {
-    static BACKSLASH: Class = Class::of(b"\\");
-    let mut at = input.run(name_end, &BACKSLASH, 7)?;
-    let quoted = matches!(input.byte(at)?, b'"' | b'\'');
-    require(quoted || at == name_end)?;
-    if quoted {
-        at += 1 + usize::from(input.byte(at + 1)? == b']');
-    }
-    let mark = input.run(at, &BLANK, MAX_BLANKS)?;
-    let (separator, len) = match input.byte(mark)? {
-        b'=' if mark == name_end && input.byte(mark + 1)? == b'>' => (Separator::Equals, 2),
-        // What follows a tight `=` after a space is the next word, not the value.
-        b'=' if mark == name_end => {
-            return require(input.byte(mark + 1)? != b'=').map(|()| (Separator::Tight, mark + 1));
-        }
-        byte @ (b'=' | b':') => match (byte, input.byte(mark + 1)?) {
-            (b'=', b'>') | (b':', b'=') => (Separator::Equals, 2),
-            (b'=', b'=') | (b':', b':' | b'/') => return Err(Stop::Miss),
-            (b'=', _) => (Separator::Equals, 1),
-            _ => (Separator::Colon, 1),
-        },
-        b',' if quoted => (Separator::Comma, 1),
-        b'>' if mark == name_end => return Ok((Separator::Angle, mark + 1)),
-        _ if mark > at && !quoted => return Ok((Separator::Space, mark)),
-        _ => return Err(Stop::Miss),
-    };
-    Ok((separator, input.run(mark + len, &BLANK, MAX_BLANKS)?))
-}
-
-/// The name that ends at `end`, and the text before it.
-#[inline]
-fn name(text: &[u8], end: usize) -> (&[u8], &[u8]) {
-    let mut start = end - NAME.suffix(&text[..end], MAX_NAME).len();
-    // The `n` of a written-out `\n` is not part of the name after it.
-    if start + 1 < end && text[..start].ends_with(b"\\") && ends_word(&text[..=start], &ALNUM) {
-        start += 1;
-    }
-    (&text[start..end], &text[..start])
-}
-
-fn syntax(separator: Separator, name: &[u8], before: &[u8]) -> Option<Syntax> {
-    let flag = name.starts_with(b"--") || (name.starts_with(b"-") && before.ends_with(b" "));
-    // A diff's `-` may stand before a name.
-    let capitals = UPPER_NAME.all(name.strip_prefix(b"-").unwrap_or(name));
-    Some(match separator {
-        Separator::Tight if matches!(before, [.., b'?' | b'&']) || before.ends_with(b"&amp;") => {
-            Syntax::Query
-        }
-        Separator::Tight if capitals => Syntax::Env,
-        Separator::Tight | Separator::Space | Separator::Comma if flag => Syntax::Flag,
-        Separator::Tight if matches!(before, [] | [.., ..b' ' | b';']) => Syntax::Env,
-        Separator::Tight | Separator::Equals => Syntax::Code,
-        Separator::Colon => Syntax::Field,
-        Separator::Space => Syntax::Spaced,
-        Separator::Angle if before.ends_with(b"<") => Syntax::Element,
-        Separator::Angle | Separator::Comma => return None,
-    })
-}
-
-/// Where a value's text starts, and its extent if it is quoted.
-#[inline]
-fn opening_quote(input: Input<'_>, at: usize) -> Scan<(usize, Option<Extent>)> {
-    let is_quote = |byte: u8| matches!(byte, b'"' | b'\'');
-    let first = input.byte(at)?;
-    if is_quote(first) {
-        return Ok((at + 1, Some(Extent::Quoted { quote: first, nested: false })));
-    }
-    if matches!(first, b'\\' | b'b' | b'r' | b'u' | b'$') {
-        let quote = input.byte(at + 1).holding(at, || false)?;
-        if is_quote(quote) {
-            return Ok((at + 2, Some(Extent::Quoted { quote, nested: first == b'\\' })));
-        }
-    }
-    Ok((at, None))
-}
-
-/// The quoted value of `: Type = "value"`, if the text at `at` is that type.
-fn after_type(input: Input<'_>, at: usize) -> Scan<Option<(usize, Extent)>> {
-    let name = at + usize::from(input.byte(at)? == b'&');
-    let end = input.run(name, &WORD, 16)?;
-    if end == name || !input.has(end, b" = ")? {
-        return Ok(None);
-    }
-    let (start, quoted) = opening_quote(input, end + 3)?;
-    Ok(quoted.map(|extent| (start, extent)))
 }

@@ -2,13 +2,14 @@
 
 use super::{
     assignment::{is_firm, value},
+    lookalike::is_placeholder,
     rule,
-    scan::{Hit, Holding, Input, Rest, Scan, Stop, require},
+    scan::{Hit, Holding, Input, Rest, Scan, require},
     value::Extent,
-    verdict::{Site, Syntax, is_placeholder},
+    verdict::{Site, Syntax},
 };
 use crate::{
-    class::{BLANK, Class, NAME, URL64},
+    class::{BLANK, Class, NAME, URL64, is_among},
     findings::{Claim, RELEASABLE},
     names::{Meaning, meaning_in_text},
     shape::is_wordy,
@@ -16,33 +17,17 @@ use crate::{
 
 /// The header's value at `start`: a credential, after a scheme that stays.
 pub(super) fn authorization(input: Input<'_>, start: usize, site: Site<'_>) -> Scan<Hit> {
-    const SCHEMES: &[&str] = &[
-        "basic",
-        "bearer",
-        "token",
-        "bot",
-        "apikey",
-        "api-key",
-        "key",
-        "ntlm",
-        "negotiate",
-        "dpop",
-        "oauth",
-        "ssws",
-        "sharedkey",
-        "splunk",
-        "jwt",
-    ];
+    const SCHEMES: &str = "basic bearer token bot apikey api-key key ntlm negotiate dpop oauth ssws sharedkey splunk jwt";
     let mut site =
         Site { meaning: Meaning::Token, syntax: Syntax::Flag, extent: Extent::Bare, ..site };
-    let begun = |scheme: &&str| {
+    let begun = |scheme: &str| {
         let rest = input.text.get(start..).unwrap_or_default();
         scheme.as_bytes().get(..rest.len()).is_some_and(|head| head.eq_ignore_ascii_case(rest))
     };
-    let firm = || is_firm(input, start, &site) && !SCHEMES.iter().any(begun);
+    let firm = || is_firm(input, start, &site) && !SCHEMES.split(' ').any(begun);
     let end = input.run(start, &URL64, 24).holding(start, firm)?;
     let word = &input.text[start..end];
-    let known = SCHEMES.iter().any(|scheme| word.eq_ignore_ascii_case(scheme.as_bytes()));
+    let known = is_among(word, SCHEMES);
     if input.byte(end).holding(start, firm)? != b' ' || !(known || is_wordy(word)) {
         site.syntax = Syntax::Field;
         return value(input, start, &site, rule::AUTHORIZATION);
@@ -60,7 +45,9 @@ pub(super) fn next_cookie(input: Input<'_>, from: usize, masked: bool) -> Scan<H
         let claim = masked.then_some(Claim::Context(rule::COOKIE));
         return Ok(Hit { start: from - 1, end, claim, rest: Some(Rest::Cookies { masked }) });
     }
-    let at = from + usize::from(input.byte(from)? == b'"' && input.byte(from + 1)? == b';');
+    // A value may hold commas, quotes or JSON.
+    static ODD: Class = Class::visible_but(b";");
+    let at = input.run(from, &ODD, 96)?;
     require(input.byte(at)? == b';')?;
     cookie(input, input.run(at + 1, &BLANK, 8)?)
 }
@@ -69,12 +56,18 @@ static VALUE: Class = Class::visible_but(b"\"'`\\,;<>");
 
 /// One `name=value` of a `Cookie` or `Set-Cookie` header.
 pub(super) fn cookie(input: Input<'_>, at: usize) -> Scan<Hit> {
-    const ATTRIBUTES: &[&str] = &["domain", "path", "expires", "max-age", "samesite", "comment"];
     let name_end = input.run(at, &NAME, 128)?;
     let name = &input.text[at..name_end];
-    require(!name.is_empty() && input.byte(name_end)? == b'=')?;
-    if ATTRIBUTES.iter().any(|attribute| name.eq_ignore_ascii_case(attribute.as_bytes())) {
-        return Err(Stop::Miss);
+    require(!name.is_empty() && matches!(input.byte(name_end)?, b'=' | b';'))?;
+    if input.text[name_end] == b';'
+        || is_among(name, "domain path expires max-age samesite comment")
+    {
+        return Ok(Hit {
+            start: at,
+            end: name_end,
+            claim: None,
+            rest: Some(Rest::Cookies { masked: false }),
+        });
     }
     let start = name_end + 1 + usize::from(input.byte(name_end + 1)? == b'"');
     let end =

@@ -7,9 +7,11 @@ mod assignment;
 mod formats;
 mod header;
 mod heads;
+mod lookalike;
 mod masks;
 mod pem;
 mod scan;
+mod syntax;
 mod token;
 mod triggers;
 mod url;
@@ -42,7 +44,7 @@ pub enum Policy {
 }
 
 /// How far before a trigger its keyword or its escape may be.
-const LOOK_BEHIND: usize = assignment::MAX_NAME + 8;
+const LOOK_BEHIND: usize = syntax::MAX_NAME + 8;
 
 /// The ids of the rules that go by context.
 mod rule {

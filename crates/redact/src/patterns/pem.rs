@@ -7,7 +7,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
     rule,
-    scan::{Hit, Hold, Holding, Input, MORE, Rest, Scan, Stop, require},
+    scan::{Hit, Hold, Holding, Input, Rest, Scan, Stop, require},
     triggers::Trigger,
 };
 use crate::{
@@ -108,6 +108,9 @@ impl Search<'_> {
             if byte == b'-' && self.input.has(start, b"-----END")? {
                 return Ok(None);
             }
+            if byte == b'-' && self.input.has(start, b"-----BEGIN")? {
+                break;
+            }
             if byte == b'[' && self.input.has(start, mask::OPEN)? {
                 // The body has been through a redactor already.
                 self.short = None;
@@ -115,6 +118,7 @@ impl Search<'_> {
             }
             let end = line_end(text, start, FULL);
             if end == start {
+                await_escape(self.input, start)?;
                 let escape =
                     byte == b'\\' && matches!(self.input.byte(start + 1)?, b'n' | b'r' | b't');
                 self.adjacent &= byte <= b' ' || byte == b'\\';
@@ -144,15 +148,15 @@ impl Search<'_> {
     /// Remembers a short run if it ends its line and could be the body's last.
     fn consider(&mut self, run: Run) -> Scan<()> {
         let next = self.input.byte(run.end)?;
-        if next == b'\\' && self.input.text.len() < run.end + 2 && !self.input.at_end {
-            return Err(MORE);
-        }
+        await_escape(self.input, run.end)?;
         let text = &self.input.text[run.start..run.end];
         let ends_line = matches!(next, b'\n' | b'\r' | b'\\' | b'"' | b'\'')
             || self.input.has(run.end, b"-----")?
             || self.input.has(run.end, b" -----")?;
         let generated = text.len() >= 8 && !is_wordy(text);
-        let padded = ends_line && text.len().is_multiple_of(4);
+        // In a JSON log, the names of the other fields end with a quote too.
+        let quoted = matches!(next, b'"' | b'\'') && !text.ends_with(b"=");
+        let padded = ends_line && !quoted && text.len().is_multiple_of(4);
         if generated || padded || (ends_line && run.adjacent && self.short.is_none()) {
             match &mut self.short {
                 Some(short) if run.adjacent => short.end = run.end,
@@ -166,15 +170,22 @@ impl Search<'_> {
     }
 }
 
-/// Where the base64 at `from` ends, after `max` bytes at most. JSON may write its `/` as `\/`.
+/// Where the base64 at `from` ends, after `max` bytes at most. JSON may escape its `/` and `+`.
 fn line_end(text: &[u8], from: usize, max: usize) -> usize {
     let limit = text.len().min(from.saturating_add(max));
     let mut end = from;
     loop {
         end += BASE64.run(&text[end..limit.max(end)]);
-        if end >= limit || !text[end..].starts_with(br"\/") {
-            return end;
+        match ESCAPES.iter().find(|escape| end < limit && text[end..].starts_with(escape)) {
+            Some(escape) => end += escape.len(),
+            None => return end,
         }
-        end += 2;
     }
+}
+
+const ESCAPES: [&[u8]; 3] = [br"\/", br"\u002B", br"\u003d"];
+
+/// Waits if the text ends at `at` with what may be the start of an escape.
+fn await_escape(input: Input<'_>, at: usize) -> Scan<()> {
+    ESCAPES.iter().try_for_each(|escape| input.has(at, escape).map(drop))
 }

@@ -5,11 +5,10 @@ use std::ops::Range;
 use fearless_simd::{Simd, prelude::*, u64x4};
 
 use super::{
-    Policy,
-    assignment::AFTER_NAME,
-    heads,
+    Policy, heads,
     masks::{Kind, Masks, STRETCH},
     scan::Input,
+    syntax::AFTER_NAME,
     token,
 };
 use crate::{block::Blocks, class::URL64};

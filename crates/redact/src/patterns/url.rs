@@ -1,13 +1,14 @@
 //! Credentials in URLs and connection strings.
 
 use super::{
-    Policy, rule,
+    Policy,
+    lookalike::is_placeholder,
+    rule,
     scan::{Hit, Holding, Input, Scan, Stop, require},
     triggers::Trigger,
-    verdict::is_placeholder,
 };
 use crate::{
-    class::{ALNUM, Class, DIGIT, NAME},
+    class::{ALNUM, Class, DIGIT, NAME, URL64},
     classify::scheme_end,
     findings::{Claim, RELEASABLE},
     names::{Meaning, meaning},
@@ -60,12 +61,14 @@ fn userinfo(input: Input<'_>, at: usize) -> Scan<(usize, usize)> {
             end => end?,
         };
     match &text[start..end] {
+        // `docker://image:tag@sha256:digest`.
+        _ if input.has(end, b"@sha256:").holding(start, firm)? => Err(Stop::Miss),
         b"" | b"x-oauth-basic" => lone.ok_or(Stop::Miss),
         _ => Ok((start, end)),
     }
 }
 
-/// The `@` after the password at `start`.
+/// Where the password at `start` ends.
 fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
     let end = input.run(start, &AUTHORITY, MAX_USERINFO)?;
     let authority = &input.text[start..end];
@@ -74,6 +77,12 @@ fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
     let authority = &authority[..closing.unwrap_or(authority.len())];
     if let Some(at) = authority.iter().rposition(|&b| b == b'@') {
         return Ok(start + at);
+    }
+    let len = URL64.run(authority);
+    if len >= 10 && !matches!(input.byte(end)?, b'/' | b'?' | b'#') && is_random(&authority[..len])
+    {
+        // No port looks like this, so the URL was cut off inside its password.
+        return Ok(start + len);
     }
     let port = DIGIT.all(authority) || is_placeholder(authority);
     require(!port && closing.is_none() && matches!(input.byte(end)?, b'/' | b'?' | b'#'))?;
@@ -86,13 +95,16 @@ fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
 /// The password or token of a value that is a URL.
 pub(crate) fn userinfo_secret(value: &[u8]) -> Option<&[u8]> {
     let input = Input { text: value, at_end: true, policy: Policy::Standard };
-    let (start, end) = userinfo(input, scheme_end(value)? + 3).ok()?;
+    // Go's database drivers take `user:password@tcp(host)/name`, with no scheme.
+    let authority = scheme_end(value).map(|end| end + 3).or(value.contains(&b'@').then_some(0))?;
+    let (start, end) =
+        userinfo(input, authority).ok().filter(|(start, _)| authority > 0 || *start > 0)?;
     Some(&value[start..end])
 }
 
 /// The values under a secret's name in a query or a connection string.
 pub(crate) fn query_secrets(value: &[u8]) -> impl Iterator<Item = &[u8]> {
-    value.split(|b| matches!(b, b'?' | b'&' | b';' | b' ')).filter_map(|field| {
+    value.split(|b| matches!(b, b'?' | b'&' | b';' | b',' | b' ')).filter_map(|field| {
         let (name, rest) = field.split_at(NAME.run(field));
         let secret = rest.strip_prefix(b"=").filter(|secret| !secret.is_empty())?;
         (!matches!(meaning(name), Meaning::Neutral | Meaning::Metadata)).then_some(secret)

@@ -1,7 +1,10 @@
 //! Where an assigned value ends.
 
 use super::scan::{Input, Reach, Scan};
-use crate::class::{ALNUM, Class};
+use crate::{
+    class::{ALNUM, Class},
+    shape::is_random,
+};
 
 /// How a value is delimited.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -10,6 +13,8 @@ pub(super) enum Extent {
     Quoted { quote: u8, nested: bool },
     /// By the end of the line.
     Line,
+    /// By white space, or by the `;` before it.
+    Shell,
     /// By white space or by the syntax around it: it may hold any punctuation, as passwords do.
     Word,
     /// By any punctuation that generated secrets do not have.
@@ -22,10 +27,12 @@ pub(super) enum Extent {
 
 static LINE: Class = Class::visible_but(b"").with(b" \t");
 static QUOTED: Class = Class::visible_but(b"\"'`\\").with(b" \t");
+static SHELL: Class = Class::visible_but(b";");
 static WORD: Class = Class::visible_but(b"\"'`\\,;&<");
 static BARE: Class = Class::visible_but(b"\"'`\\,;&<>()[]{}|");
 static QUERY: Class = Class::visible_but(b"\"'`\\,;&<>)]}|#");
-static ELEMENT: Class = Class::visible_but(b"<");
+static ELEMENT: Class = Class::visible_but(b"<\"\\");
+static AFTER_STRING: Class = Class::of(b",:;)]}>\\\"'");
 static FIELD: Class = Class::alnum_and(b"_-.");
 
 impl Extent {
@@ -34,6 +41,7 @@ impl Extent {
         let plain = match self {
             Self::Quoted { .. } => &QUOTED,
             Self::Line => &LINE,
+            Self::Shell => &SHELL,
             Self::Word => &WORD,
             Self::Bare => &BARE,
             Self::Query => &QUERY,
@@ -67,22 +75,42 @@ impl Extent {
             }
             (Self::Quoted { .. }, b'\\') => inside(next(1)? >= b' ', 2),
             (Self::Quoted { quote: b'\'', .. }, b'\'') => inside(input.has(at, br"'\''")?, 4),
+            (Self::Quoted { quote: b'\'' | b'`', nested: false }, b'"') => {
+                // The quote was never closed, and this ends the JSON string that it is in.
+                let ends = matches!(next(1)?, b'}' | b']')
+                    || input.has(at, b"\",\"")?
+                    || input.has(at, b"\", \"")?;
+                inside(!ends, 1)
+            }
             (Self::Quoted { quote, .. }, _) => inside(byte != quote, 1),
             (Self::Word, b'\\') => {
                 inside(!matches!(next(1)?, 0..=b' ' | b'n' | b'r' | b't' | b'"' | b'\''), 2)
             }
-            (Self::Word, b'"' | b'\'' | b'`' | b'<') => inside(ALNUM.has(next(1)?), 1),
+            (Self::Shell, _) => inside(next(1)? > b' ', 1),
+            // `12|abc`, as Laravel's tokens are.
+            (Self::Bare, b'|') => {
+                inside(input.before(at).is_ascii_digit() && ALNUM.has(next(1)?), 1)
+            }
+            (Self::Word, b'<') => inside(!matches!(next(1)?, 0..=b' ' | b'/'), 1),
+            (Self::Word, b'"' | b'\'' | b'`') => {
+                inside(!AFTER_STRING.has(next(1)?) && next(1)? > b' ', 1)
+            }
             (Self::Word, _) => {
                 // A separator ends the value before white space or the next `name=`.
                 let name_end = input.run(at + 1, &FIELD, 32)?;
                 let follows = input.byte(name_end)?;
                 let ends = match name_end - at - 1 {
                     0 => matches!(follows, 0..=b' ' | b'"' | b'\''),
-                    _ => matches!(follows, b'=' | b':'),
+                    _ => matches!(follows, b'=' | b':') && is_field(&input.text[at + 1..name_end]),
                 };
                 inside(!ends, 1)
             }
             _ => Ok(0),
         }
     }
+}
+
+/// Whether `name` reads as the next field's name, rather than as more of a password.
+fn is_field(name: &[u8]) -> bool {
+    name.len() >= 2 && !is_random(name) && !name[..2].iter().any(u8::is_ascii_digit)
 }

@@ -1,11 +1,17 @@
-//! Whether an assigned value is a secret, or code, a label or a placeholder.
+//! Whether an assigned value is a secret.
 
-use super::value::Extent;
+use super::{
+    lookalike::{
+        is_constant, is_expression, is_hex_number, is_label, is_placeholder, is_prose, is_public,
+        is_reference, is_usage,
+    },
+    value::Extent,
+};
 use crate::{
     class::{ALNUM, ANY64, Class, DIGIT, HEX_DASH, NAME, UPPER_NAME, WORD},
-    classify::{is_path, is_switch, scheme_end},
+    classify::{is_path, is_switch},
     mask::is_masked,
-    names::{Meaning, meaning},
+    names::Meaning,
     shape::{Shape, is_wordy, shape},
 };
 
@@ -72,55 +78,68 @@ impl Site<'_> {
             // The usual case needs few of the checks below.
             return !is_public(value) && !is_placeholder(value) && !is_hex_number(value);
         }
-        let code =
-            !quoted && !self.listed && self.syntax != Syntax::Element && is_expression(value, next);
-        if code || is_placeholder(value) || is_public(value) || is_path(value) {
+        if is_public(value) || is_path(value) {
             return false;
         }
+        let password = self.meaning == Meaning::Password;
         if self.listed {
-            return self.meaning == Meaning::Password || !DIGIT.all(value) || value.len() > 6;
+            let count = !password
+                && DIGIT.all(value)
+                && (self.meaning != Meaning::Token || value.len() < 4);
+            return !(count || is_switch(value) || is_reference(value));
         }
+        let code = !quoted && self.syntax != Syntax::Element && is_expression(value, next);
         // After `"password: "` the quote closes a string rather than opening one.
-        if shape != Shape::Random
-            && matches!(value[0], b' ' | b',' | b'+' | b')' | b';' | b'-' | b'\\')
+        let outside = shape != Shape::Random
+            && matches!(value[0], b' ' | b',' | b'+' | b')' | b';' | b'-' | b'\\');
+        if code || outside || is_placeholder(value) {
+            return false;
+        }
+        let variable = self.syntax == Syntax::Env && UPPER_NAME.all(self.name);
+        if value.contains(&b' ') {
+            let generated = |word: &[u8]| word.len() >= 8 && ANY64.all(word) && !is_wordy(word);
+            return value.split(|&b| b == b' ').any(generated)
+                || (password && (variable || self.syntax == Syntax::Flag || !is_prose(value)));
+        }
+        let digits = value.iter().any(u8::is_ascii_digit);
+        if (is_constant(value) && !(variable && digits))
+            || (shape != Shape::Random && is_label(value))
         {
             return false;
         }
-        if value.contains(&b' ') {
-            let generated = |word: &[u8]| word.len() >= 8 && ANY64.all(word) && !is_wordy(word);
-            let variable = self.syntax == Syntax::Env && UPPER_NAME.all(self.name);
-            return value.split(|&b| b == b' ').any(generated)
-                || (self.meaning == Meaning::Password
-                    && (variable || self.syntax == Syntax::Flag));
-        }
-        if is_constant(value) || (shape != Shape::Random && is_label(value)) {
-            return false;
-        }
-        let digits = value.iter().any(u8::is_ascii_digit);
         if DIGIT.all(value) || is_hex_number(value) {
-            return self.meaning == Meaning::Password
-                && self.syntax != Syntax::Code
-                && DIGIT.all(value);
+            // `PASS=1234` counts tests.
+            let counts = self.name.eq_ignore_ascii_case(b"pass");
+            return password && !counts && self.syntax != Syntax::Code && DIGIT.all(value);
         }
-        let password = self.meaning == Meaning::Password;
-        let variable = self.syntax == Syntax::Env && UPPER_NAME.all(self.name);
+        let unusual = digits || shape != Shape::Words;
         match self.syntax {
             _ if variable => true,
-            _ if shape == Shape::Random => value.len() >= 12 || digits || quoted,
-            Syntax::Query | Syntax::Flag | Syntax::Element => {
-                password || digits || shape != Shape::Words
+            Syntax::Code
+                if !quoted && value.len() < 16 && value.contains(&b'_') && WORD.all(value) =>
+            {
+                false
             }
-            _ if quoted => password || digits || shape != Shape::Words,
+            _ if shape == Shape::Random => value.len() >= 12 || digits || quoted,
+            Syntax::Flag if !quoted && is_usage(value) => false,
+            Syntax::Query | Syntax::Flag | Syntax::Element => password || unusual,
+            _ if quoted => password || unusual,
             // What is left may be an identifier: a variable, a type or a word of prose.
+            _ if shape == Shape::Mixed
+                && value.len() >= 16
+                && ALNUM.all(value)
+                && !value.iter().any(u8::is_ascii_uppercase) =>
+            {
+                true
+            }
             Syntax::Env => password || digits,
             Syntax::Field if password => {
-                digits
-                    || !NAME.all(value)
-                    || (next < b' '
-                        && value.len() >= 10
-                        && value.iter().all(u8::is_ascii_lowercase))
+                let word =
+                    next < b' ' && value.len() >= 10 && value.iter().all(u8::is_ascii_lowercase);
+                digits || word || !NAME.all(value)
             }
-            _ => digits && (password || !WORD.all(value) || shape != Shape::Words),
+            _ if WORD.all(value) && shape == Shape::Words => digits && password,
+            _ => digits,
         }
     }
 
@@ -129,11 +148,15 @@ impl Site<'_> {
         static KEY: Class = Class::alnum_and(b"+/=_-.~:");
         let mixed = || {
             let has = |kind: fn(&u8) -> bool| value.iter().any(kind);
-            has(u8::is_ascii_digit) || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase))
+            value.len() >= 20
+                || has(u8::is_ascii_digit)
+                || (has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase))
         };
         // Prose names keys by their ids and fingerprints.
         let id = self.syntax == Syntax::Spaced && self.meaning == Meaning::Maybe
-            || (self.meaning == Meaning::Neutral && value.len() == 36 && HEX_DASH.all(value));
+            || ((self.meaning == Meaning::Neutral || self.name == b"key")
+                && value.len() == 36
+                && HEX_DASH.all(value));
         KEY.all(value)
             && mixed()
             && !id
@@ -144,96 +167,4 @@ impl Site<'_> {
             && !is_masked(value)
             && !(self.meaning == Meaning::Neutral && (value[0] == b'/' || value.contains(&b':')))
     }
-}
-
-/// A reference, a template, a mask or a word for "nothing".
-pub(super) fn is_placeholder(value: &[u8]) -> bool {
-    static FILLER: Class = Class::of(b"*xX.-_#?0");
-    static SMALL_NAME: Class = Class::of(b"abcdefghijklmnopqrstuvwxyz_");
-    let is_name = |name: &[u8]| {
-        (UPPER_NAME.all(name) || SMALL_NAME.all(name) || is_wordy(name) && NAME.all(name))
-            && !name.is_empty()
-    };
-    let reference = match value {
-        [b'$' | b'#' | b'%', b'{' | b'(', ..]
-        | [b'{', b'{', ..]
-        | [b'{', .., b'}']
-        | [b'<', .., b'>'] => true,
-        [b'{' | b'<' | b'[' | b'(' | b'*' | b'&' | b'!' | b'@', rest @ ..] => {
-            // A YAML alias or tag, a pointer or a bracket; but passwords start with these too.
-            is_wordy(rest) && !rest.iter().any(u8::is_ascii_digit)
-        }
-        [b'$', name @ ..] | [b'%', name @ .., b'%'] => is_name(name),
-        [b'%', b's' | b'r' | b'v' | b'q', rest @ ..] => is_wordy(rest),
-        _ => false,
-    };
-    let yours =
-        value.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"your")) && is_wordy(value);
-    reference
-        || yours
-        || is_switch(value)
-        || (value.len() > 2 && FILLER.all(value))
-        || is_masked(value)
-}
-
-/// A URL, a digest, or the public half of a key. PEM blocks and URLs have rules of their own.
-fn is_public(value: &[u8]) -> bool {
-    const STARTS: &[&str] = &[
-        "-----BEGIN",
-        "ssh-",
-        "ecdsa-",
-        "AAAAB3Nza",
-        "AAAAC3Nza",
-        "age1",
-        "pk_live_",
-        "pk_test_",
-        "sha256:",
-        "SHA256:",
-        "sha256-",
-        "sha384-",
-        "sha512-",
-        "arn:",
-        "ref+",
-    ];
-    let starts = |start: &&str| {
-        value.first() == start.as_bytes().first() && value.starts_with(start.as_bytes())
-    };
-    STARTS.iter().any(starts) || scheme_end(value).is_some()
-}
-
-/// A call, an index, a generic type or a path to a field.
-fn is_expression(value: &[u8], next: u8) -> bool {
-    let (head, rest) = value.split_at(WORD.run(value));
-    let named = head.first().is_some_and(|b| !b.is_ascii_digit());
-    let word = || named && (head.len() <= 6 || shape(head) != Shape::Random);
-    match rest {
-        [b'(', ..] if head.is_empty() => shape(rest) != Shape::Random,
-        [] => matches!(next, b'(' | b'[' | b'<') && named && (head.len() < 16 || word()),
-        [b'(' | b'[' | b'<', ..]
-        | [b':', b':', ..]
-        | [b'-', b'>', ..]
-        | [b'!', b'(' | b'[', ..] => word(),
-        [b'.', field, ..] | [b'?', b'.', field, ..] => {
-            word() && !field.is_ascii_digit() && (shape(rest) != Shape::Random || rest.len() < 8)
-        }
-        _ => matches!(next, b'(' | b'[') && shape(value) != Shape::Random,
-    }
-}
-
-/// `SOME_CONSTANT`.
-fn is_constant(value: &[u8]) -> bool {
-    UPPER_NAME.all(value) && value.contains(&b'_')
-}
-
-fn is_hex_number(value: &[u8]) -> bool {
-    value.starts_with(b"0x") && value.len() <= 24
-}
-
-/// The name of a secret rather than one: `access_token`, `X-Api-Key`, `Password:`.
-fn is_label(value: &[u8]) -> bool {
-    static LABEL: Class = Class::alnum_and(b"_-.:");
-    LABEL.all(value)
-        && !value.iter().any(u8::is_ascii_digit)
-        && value.split(|b| !b.is_ascii_alphabetic()).count() <= 2
-        && meaning(value) != Meaning::Neutral
 }

@@ -132,6 +132,10 @@ fn the_password_inside_a_url_or_connection_string() {
         clean(&redactor, "db.internal.example.com:5432/app"),
         "db.internal.example.com:5432/app"
     );
+    for value in ["host:6379,password=fake-word", "app:fake-word@tcp(db)/app", "[a]\npw=fake-word"]
+    {
+        assert_eq!(clean(&knowing(value), "fake-word"), MASK, "{value}");
+    }
     assert_eq!(clean(&knowing("Server=db;Password=fake-word;"), "fake-word"), MASK);
 }
 
@@ -150,6 +154,15 @@ fn base64_at_every_alignment_in_both_alphabets_and_wrapped() {
             assert!(head.len() <= before.len() * 4 / 3 + 1 && tail.len() <= 15, "{output}");
         }
     }
+}
+
+#[test]
+fn wrapped_base64_with_something_between_its_lines() {
+    let value = opaque(164);
+    let encoded = b64::STANDARD.encode(&value);
+    let lines: Vec<_> = encoded.as_bytes().chunks(76).collect();
+    assert_eq!(clean(&knowing(&value), lines.join(&b"\n  7: "[..])), [MASK; 3].join("\n  7: "));
+    assert_eq!(clean(&knowing(&value), lines[0]), MASK);
 }
 
 #[test]
@@ -173,6 +186,8 @@ fn escaped_for_a_url_json_xml_or_a_shell() {
         r#"fake \"a\"&b'c\/\u00e9<$"#,
         r#"fake \"a\"\u0026b'c/é\u003c$"#,
         r#"fake \\\"a\\\"&b'c/é<$"#,
+        r#"fake \\\"a\\\"&b'c/\\u00e9<$"#,
+        r"fake \u0022a\u0022\u0026b\u0027c/\u00E9\u003C$",
         r#"fake "a"&b\'c/é<$"#,
         "fake \"a\"&amp;b'c/é&lt;$",
         "fake &quot;a&quot;&amp;b&#x27;c/é&lt;$",

@@ -64,6 +64,13 @@ fn assignments_in_every_syntax() {
         "connect(user=x, password=@@)",
         "Server=db;Password=@@;Port=1",
         "<password>@@</password>",
+        "apiKey = `@@`;",
+        "password = \"\"\"@@\"\"\"",
+        "api_key: Optional[str] = '@@'",
+        "- name: DB_PASSWORD\n  value: @@\n",
+        r#"{"name":"API_TOKEN","value":"@@"}"#,
+        r#"{"a":"password='@@","b":"<secret>@@"}"#,
+        "DBPASS=@@",
         "X-Api-Key: @@\r\n",
         "//registry.example.com/:_authToken=@@",
         "machine example.com login x password @@",
@@ -77,10 +84,21 @@ fn assignments_in_every_syntax() {
 #[test]
 fn passwords_that_people_choose() {
     let cases = ["DB_PASSWORD=@@\n", "password: @@\n", r#"{"password": "@@"}"#];
-    for password in ["fakehunter2", "f@ke&w0rd;x!", "fakehorsebattery"] {
+    for password in [
+        "fakehunter2",
+        "f@ke&w0rd;x!",
+        "fakehorsebattery",
+        "f4(Ke2pLq7$z",
+        "Fake.Time2024",
+        "Fk9;m2=vL8qZ",
+    ] {
         assert_masks("secret-assignment", password, &cases);
     }
     assert_masks("secret-assignment", &format!("{} two", opaque(16)), &["PASSWORD=\"@@\" x"]);
+    assert_masks("secret-assignment", "fake horse battery", &[r#"{"password": "@@"}"#]);
+    for password in ["FAKE_SECRET_123", "fa4e&ab=9x!\"(k", "fakexqzvjkwpxqzvjkwpxqzv"] {
+        assert_masks("secret-assignment", password, &["SECRET_KEY=@@\n", "export DB_PW=@@; make"]);
+    }
     assert_masks("secret-assignment", r#"fake\"w0rd"#, &[r#"{"password":"@@"}"#]);
 }
 
@@ -96,8 +114,15 @@ fn headers_urls_and_flags() {
     assert_masks(
         "cookie",
         &secret,
-        &["Cookie: sid=@@", "Cookie: a=1; b=@@; c=@@\n", "Set-Cookie: a=@@; Path=/"],
+        &[
+            "Cookie: sid=@@",
+            "Cookie: a=1; b=@@; c=@@\n",
+            "Set-Cookie: a=@@; Path=/",
+            r#"Cookie: a=b,c; d={"e":1}; f; sid=@@"#,
+        ],
     );
+    assert_masks("authorization", &format!("12|{secret}"), &header);
+    assert_masks("url-credential", &secret, &["postgres://app:@@... [omitted]"]);
     let urls = [
         "rediss://:@@@h",
         "https://u:@@@h/r.git",
@@ -167,6 +192,32 @@ fn a_private_key_behind_line_numbers_keeps_them() {
     };
     let expected = number(&case.replace("@@", &["[REDACTED:private-key]"; 3].join("\n")));
     assert_eq!(clean(&Redactor::default(), number(&case.replace("@@", &body))), expected);
+}
+
+#[test]
+fn a_private_key_in_a_json_log_or_with_escaped_signs() {
+    let (case, body) = pem("EC PRIVATE KEY", "\n", "FAKEfake");
+    let record = |line| format!("{{\"log\":\"{line}\\n\",\"time\":\"2027-01-01T00:00:00Z\"}}\n");
+    let log = |text: String| text.lines().map(|line| record(line.to_owned())).collect::<String>();
+    let expected = log(case.replace("@@", &["[REDACTED:private-key]"; 3].join("\n")));
+    assert_eq!(clean(&Redactor::default(), log(case.replace("@@", &body))), expected);
+
+    let (case, body) = pem("PRIVATE KEY", "\\n", r"FAKE\u002BFA\/");
+    assert_masks("private-key", &format!(r"Fa\u002B\/{body}"), &[&case]);
+}
+
+#[test]
+fn a_listed_password_is_masked_whatever_it_looks_like() {
+    for gutter in ["", "12:", ".env:", "+", "     3\t"] {
+        for password in ["two words", "!Fake", "$fakePass", "yourfake"] {
+            let output = clean_as(
+                &Redactor::default(),
+                Policy::EnvDump,
+                format!("{gutter}DB_PW={password}\n"),
+            );
+            assert_eq!(output, format!("{gutter}DB_PW=[REDACTED:secret-assignment]\n").as_bytes());
+        }
+    }
 }
 
 #[test]

@@ -36,6 +36,8 @@ fn a_prompt_does_not_hang() {
         "Enter your API key:",
         "Enter password again",
         "Downloading",
+        "Enter password: [hidden]",
+        "Checking token: .......",
         "key sk-ant-api03-",
         "token ghp_",
         "open postgres://",
