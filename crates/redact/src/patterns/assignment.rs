@@ -60,6 +60,7 @@ pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
         Syntax::Env if starts_line && UPPER_NAME.all(name) => Extent::Shell,
         Syntax::Env => Extent::Word,
         Syntax::Spaced => Extent::Bare,
+        Syntax::Field | Syntax::Flag if meaning == Meaning::Token => Extent::Word,
         _ if meaning == Meaning::Password => Extent::Word,
         _ => Extent::Bare,
     });

@@ -10,7 +10,6 @@ use crate::{
 
 /// A reference, a template, a mask or a word for "nothing".
 pub(super) fn is_placeholder(value: &[u8]) -> bool {
-    static FILLER: Class = Class::of(b"*xX.-_#?0");
     let plain = |text: &[u8]| is_wordy(text) && !text.iter().any(u8::is_ascii_digit);
     let template = match value {
         [b'{', b'{', ..] | [b'#' | b'%', b'{' | b'(', ..] => !is_random(value),
@@ -23,11 +22,13 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
     };
     let yours =
         value.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"your")) && plain(value);
-    template
-        || yours
-        || is_switch(value)
-        || (value.len() > 2 && FILLER.all(value))
-        || is_reference(value)
+    template || yours || is_switch(value) || is_filler(value) || is_reference(value)
+}
+
+/// `xxxx` and its kin.
+pub(super) fn is_filler(value: &[u8]) -> bool {
+    static FILLER: Class = Class::of(b"*xX.-_#?0");
+    value.len() > 2 && FILLER.all(value)
 }
 
 /// What is no secret even in a listing of variables: a shell's expansion, or a mask.
@@ -54,15 +55,16 @@ fn is_variable(name: &[u8]) -> bool {
 
 /// A URL, a digest, a version or the public half of a key. PEM blocks and URLs have their own rules.
 pub(super) fn is_public(value: &[u8]) -> bool {
-    const STARTS: &str = "-----BEGIN ssh- ecdsa- AAAAB3Nza AAAAC3Nza age1 pk_live_ pk_test_ sha256: \
-        SHA256: sha256- sha384- sha512- arn: ref+";
-    static FIRST: Class = Class::of(b"-seAapSr");
+    #[rustfmt::skip]
+    const STARTS: [&[u8]; 15] = [
+        b"-----BEGIN", b"ssh-", b"ecdsa-", b"AAAAB3Nza", b"AAAAC3Nza", b"age1", b"pk_live_", b"pk_test_",
+        b"sha256:", b"SHA256:", b"sha256-", b"sha384-", b"sha512-", b"arn:", b"ref+",
+    ];
     static VERSION: Class = Class::of(b"0123456789.^~<>=*%");
-    let known = || STARTS.split(' ').any(|start| value.starts_with(start.as_bytes()));
+    let known =
+        STARTS.iter().any(|start| value.get(..4) == Some(&start[..4]) && value.starts_with(start));
     let version = VERSION.all(value) && value.contains(&b'.');
-    (value.first().is_some_and(|&b| FIRST.has(b)) && known())
-        || version
-        || (value.contains(&b':') && scheme_end(value).is_some())
+    known || version || (value.contains(&b':') && scheme_end(value).is_some())
 }
 
 /// A call, an index, a type, a pointer or a path to a field. `next` is the byte after it.

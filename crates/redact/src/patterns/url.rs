@@ -51,7 +51,8 @@ fn userinfo(input: Input<'_>, at: usize) -> Scan<(usize, usize)> {
     let lone = token(user.len()).filter(|_| user.len() >= 20 && !user.contains(&b'.'));
     let user_is_secret = lone.or(before_host).is_some();
     let firm = || {
-        let port = DIGIT.all(&text[start..]) && text.len() - start <= 5;
+        let (digits, rest) = text[start..].split_at(DIGIT.run(&text[start..]));
+        let port = digits.len() <= 5 && (rest.is_empty() || (rest[0] == b'/' && !is_random(rest)));
         user_is_secret || (text.len() - start > RELEASABLE && !port)
     };
     let end =
@@ -84,10 +85,18 @@ fn password_end(input: Input<'_>, start: usize) -> Scan<usize> {
         // No port looks like this, so the URL was cut off inside its password.
         return Ok(start + len);
     }
-    let port = DIGIT.all(authority) || is_placeholder(authority);
-    require(!port && closing.is_none() && matches!(input.byte(end)?, b'/' | b'?' | b'#'))?;
+    require(
+        closing.is_none()
+            && matches!(input.byte(end)?, b'/' | b'?' | b'#')
+            && !is_placeholder(authority),
+    )?;
     let end = input.run(end, &UNESCAPED, MAX_UNESCAPED)?;
-    require(input.byte(end)? == b'@')?;
+    // After a port comes a path, which may hold an `@` too.
+    let password = &input.text[start..end];
+    require(
+        input.byte(end)? == b'@'
+            && (!DIGIT.all(authority) || (password.len() >= 16 && is_random(password))),
+    )?;
     let host = &input.text[end..input.run(end, &AUTHORITY, MAX_UNESCAPED)?];
     Ok(end + host.iter().rposition(|&b| b == b'@').unwrap_or(0))
 }

@@ -2,8 +2,8 @@
 
 use super::{
     lookalike::{
-        is_constant, is_expression, is_hex_number, is_label, is_placeholder, is_prose, is_public,
-        is_reference, is_usage,
+        is_constant, is_expression, is_filler, is_hex_number, is_label, is_placeholder, is_prose,
+        is_public, is_reference, is_usage,
     },
     value::Extent,
 };
@@ -12,7 +12,7 @@ use crate::{
     classify::{is_path, is_switch},
     mask::is_masked,
     names::Meaning,
-    shape::{Shape, is_wordy, shape},
+    shape::{Shape, is_identifier, is_wordy, shape},
 };
 
 /// How a value is tied to its name.
@@ -59,7 +59,9 @@ impl Site<'_> {
     /// Judges `value`, or the start of a long one. `next` is the byte after it.
     pub(super) fn is_secret(&self, value: &[u8], next: u8) -> bool {
         let quoted = matches!(self.extent, Extent::Quoted { .. });
+        let variable = self.syntax == Syntax::Env && UPPER_NAME.all(self.name);
         let shortest = match (self.meaning, self.syntax) {
+            (Meaning::Maybe, _) if variable && !self.listed => 12,
             _ if !self.takes_words() => 16,
             (Meaning::Password | Meaning::Token, _) if self.listed => 1,
             (Meaning::Password, Syntax::Env | Syntax::Query | Syntax::Flag) => 4,
@@ -72,11 +74,16 @@ impl Site<'_> {
         }
         let shape = shape(value);
         if !self.takes_words() {
-            return shape == Shape::Random && self.is_generated(value, next);
+            let least = if variable && self.meaning == Meaning::Maybe {
+                Shape::Mixed
+            } else {
+                Shape::Random
+            };
+            return shape >= least && self.is_generated(value, next);
         }
         if shape == Shape::Random && value.len() >= 16 && next <= b'"' && ALNUM.all(value) {
             // The usual case needs few of the checks below.
-            return !is_public(value) && !is_placeholder(value) && !is_hex_number(value);
+            return !is_public(value) && !is_hex_number(value) && !is_filler(value);
         }
         if is_public(value) || is_path(value) {
             return false;
@@ -95,7 +102,6 @@ impl Site<'_> {
         if code || outside || is_placeholder(value) {
             return false;
         }
-        let variable = self.syntax == Syntax::Env && UPPER_NAME.all(self.name);
         if value.contains(&b' ') {
             let generated = |word: &[u8]| word.len() >= 8 && ANY64.all(word) && !is_wordy(word);
             return value.split(|&b| b == b' ').any(generated)
@@ -120,18 +126,12 @@ impl Site<'_> {
             {
                 false
             }
+            _ if is_one_long_word(value) => true,
             _ if shape == Shape::Random => value.len() >= 12 || digits || quoted,
             Syntax::Flag if !quoted && is_usage(value) => false,
             Syntax::Query | Syntax::Flag | Syntax::Element => password || unusual,
             _ if quoted => password || unusual,
             // What is left may be an identifier: a variable, a type or a word of prose.
-            _ if shape == Shape::Mixed
-                && value.len() >= 16
-                && ALNUM.all(value)
-                && !value.iter().any(u8::is_ascii_uppercase) =>
-            {
-                true
-            }
             Syntax::Env => password || digits,
             Syntax::Field if password => {
                 let word =
@@ -167,4 +167,12 @@ impl Site<'_> {
             && !is_masked(value)
             && !(self.meaning == Meaning::Neutral && (value[0] == b'/' || value.contains(&b':')))
     }
+}
+
+/// Letters and digits that may read as words by chance, but that nobody would write as a name.
+fn is_one_long_word(value: &[u8]) -> bool {
+    let small = value.len() >= 16 && !value.iter().any(u8::is_ascii_uppercase);
+    value.len() >= 12
+        && ALNUM.all(value)
+        && (small || (!is_identifier(value) && !value[0].is_ascii_uppercase()))
 }

@@ -131,6 +131,7 @@ fn headers_urls_and_flags() {
         "amqp://a@b.c:@@@h:1",
     ];
     assert_masks("url-credential", &secret, &urls);
+    assert_masks("url-credential", &format!("/{secret}"), &["postgres://u:@@@h/db"]);
     assert_masks("url-credential", "fake/p@ss", &["postgres://u:@@@h/db"]);
     assert_masks(
         "url-query",

@@ -36,6 +36,7 @@ fn a_prompt_does_not_hang() {
         "Enter your API key:",
         "Enter password again",
         "Downloading",
+        "open http://localhost:8080/admin/login",
         "Enter password: [hidden]",
         "Checking token: .......",
         "key sk-ant-api03-",
