@@ -1,7 +1,5 @@
 //! A Bloom filter over grams of 4 or 5 bytes, with all 3 of a gram's bits in one word.
 
-use std::ops::Range;
-
 use fearless_simd::{Simd, mask32x8, prelude::*, u8x32, u32x8};
 
 use crate::block::Blocks;
@@ -88,9 +86,10 @@ impl Filter {
                     .store_slice(&mut bits[at..at + 8]);
             }
             for eight in (0..BATCH / STEP).step_by(8) {
-                for at in eight..eight + 8 {
-                    if bits[at] & !words[slots[at] as usize] == 0 {
-                        note::<STEP>(found, base..bytes.len(), at);
+                for step in 0..8 {
+                    let lane = eight + if STEP == 8 { step % 4 * 2 + step / 4 } else { step };
+                    if bits[lane] & !words[slots[lane] as usize] == 0 {
+                        note(found, base + STEP * (eight + step), bytes.len());
                     }
                 }
             }
@@ -114,9 +113,7 @@ const BATCH: usize = 256;
 
 #[cold]
 #[inline(never)]
-fn note<const STEP: usize>(found: &mut Vec<u32>, text: Range<usize>, lane: usize) {
-    let step = if STEP == 8 { lane / 8 * 8 + lane % 2 * 4 + lane % 8 / 2 } else { lane };
+fn note(found: &mut Vec<u32>, at: usize, len: usize) {
     // The padding after the text can be a false hit too.
-    let at = text.start + STEP * step;
-    found.extend((at < text.end).then_some(at as u32));
+    found.extend((at < len).then_some(at as u32));
 }

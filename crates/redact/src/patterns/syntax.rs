@@ -131,7 +131,8 @@ pub(super) fn after_type(input: Input<'_>, at: usize) -> Scan<Option<(usize, Ext
 /// word `value` ends.
 pub(super) fn value_field(input: Input<'_>, name_end: usize) -> Scan<usize> {
     static BETWEEN: Class = Class::of(b"\", \t\r\n");
-    require(matches!(input.byte(name_end)?, b'"' | b'\r' | b'\n'))?;
+    let quoted = input.byte(name_end)? == b'"';
+    require(matches!(input.byte(name_end + usize::from(quoted))?, b',' | b'\r' | b'\n'))?;
     let before = name(input.text, name_end).1;
     require(
         [&b"name: "[..], b"name: \"", b"name\":\"", b"name\": \""]
