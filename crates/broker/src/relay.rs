@@ -3,7 +3,7 @@
 use std::{future::pending, io, os::unix::ffi::OsStrExt, time::Duration};
 
 use keyfold_redact::{IDLE, Policy, Redactor, Report, Stream};
-use keyfold_sandbox::{Exit, Interrupt, Launch, Output, Process, Started};
+use keyfold_sandbox::{Exit, Interrupt, Launch, Output, Process, Started, widen_pipe};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{Notify, watch},
@@ -12,7 +12,9 @@ use tokio::{
 
 use crate::BrokerError;
 
-const CHUNK: usize = 64 << 10;
+const CHUNK: usize = 256 << 10;
+/// After this much output, a command's pipe is widened.
+const BUSY: usize = 4 << 20;
 /// How long after a command's end its background children may still write.
 const LINGER: Duration = Duration::from_millis(250);
 /// How long a stalled reader can delay the end after a time-out or an interruption.
@@ -153,8 +155,12 @@ impl Pump<'_> {
         sink: &mut (impl AsyncWrite + Unpin),
     ) -> io::Result<()> {
         let (mut input, mut clean) = (Vec::with_capacity(CHUNK), Vec::new());
-        let mut owed = None;
+        let (mut owed, mut total) = (None, 0);
         while self.read(source, &mut input, &mut clean, sink).await? > 0 {
+            if total < BUSY && total + input.len() >= BUSY {
+                widen_pipe(source);
+            }
+            total = total.saturating_add(input.len());
             match &mut self.stream {
                 Some(stream) => stream.push(&input, &mut clean),
                 None => clean.extend_from_slice(&input),

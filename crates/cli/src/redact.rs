@@ -11,6 +11,7 @@ use std::{
 use keyfold_broker::{
     Broker, Filter, Profile, StoreError,
     redact::{IDLE, Policy, Redactor, Report, Stream, Tag},
+    widen_pipe,
 };
 use rustix::{buffer::spare_capacity, event::PollFlags, io::retry_on_intr, stdio};
 
@@ -130,6 +131,8 @@ impl Pipe {
         if is_file && identity(source) == identity(stdio::stdout()) {
             return Err(CliError::InputIsOutput(name.into()));
         }
+        widen_pipe(source);
+        widen_pipe(stdio::stdout());
         loop {
             if !is_file && !ready(Some(Duration::ZERO))? {
                 self.stream.feed(&[], &mut self.clean);

@@ -53,6 +53,8 @@ pub(crate) fn is_masked(value: &[u8]) -> bool {
 
 /// `name`, made safe to stand in a mask inside any syntax.
 pub(crate) fn label(name: &str) -> Box<str> {
-    let safe = |b: u8| if LABEL.has(b) { char::from(b) } else { '_' };
-    name.bytes().take(MAX_LABEL).map(safe).collect::<String>().into()
+    if name.len() <= MAX_LABEL && LABEL.all(name.as_bytes()) {
+        return name.into();
+    }
+    name.bytes().take(MAX_LABEL).map(|b| if LABEL.has(b) { char::from(b) } else { '_' }).collect()
 }

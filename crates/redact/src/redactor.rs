@@ -6,7 +6,12 @@ use std::{
 use foldhash::HashSet;
 use keyfold_core::Secret;
 
-use crate::{MaskStyle, Policy, Stream, Tag, findings::Claim, known::Index, mask};
+use crate::{
+    MaskStyle, Policy, Stream, Tag,
+    findings::Claim,
+    known::{Index, Secrets},
+    mask,
+};
 
 /// The values to mask and how to mask them. Cheap to clone and to share between threads.
 ///
@@ -25,7 +30,7 @@ pub struct Builder {
 }
 
 pub(crate) struct Config {
-    secrets: Vec<(Box<str>, Secret)>,
+    secrets: Secrets,
     public: HashSet<Box<[u8]>>,
     index: OnceLock<Index>,
     pub(crate) mask: MaskStyle,
@@ -62,7 +67,13 @@ impl Builder {
     pub fn build(self) -> Redactor {
         let Self { secrets, public, mask, tags } = self;
         let public = public.iter().map(|value| value.expose().into()).collect();
-        Redactor(Arc::new(Config { secrets, public, index: OnceLock::new(), mask, tags }))
+        Redactor(Arc::new(Config {
+            secrets: secrets.into(),
+            public,
+            index: OnceLock::new(),
+            mask,
+            tags,
+        }))
     }
 }
 

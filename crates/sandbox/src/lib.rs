@@ -10,5 +10,5 @@ mod terminal;
 
 pub use foreground::Interrupt;
 pub use launch::{Attach, Launch, LaunchError, Started};
-pub use output::Output;
+pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};

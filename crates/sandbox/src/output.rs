@@ -1,4 +1,8 @@
-use std::{io, os::fd::OwnedFd, sync::Arc};
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::Arc,
+};
 
 use rustix::{buffer::spare_capacity, io::Errno};
 use tokio::io::{Interest, unix::AsyncFd};
@@ -42,5 +46,20 @@ impl Output {
     pub async fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         let read = |_: &OwnedFd| self.try_read(buffer)?.ok_or(io::ErrorKind::WouldBlock.into());
         self.0.async_io(Interest::READABLE, read).await
+    }
+}
+
+/// Lets a pipe that has proved busy hold more, so that its two ends wait less for each other.
+/// Anything else, or a pipe that may not grow, is left as it is.
+pub fn widen_pipe(fd: impl AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(fd, 1 << 20);
+    #[cfg(not(target_os = "linux"))]
+    let _ = fd;
+}
+
+impl AsFd for Output {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -1,6 +1,6 @@
 //! The forms of every value, and the anchors that lead to them.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use fearless_simd::Simd;
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -19,6 +19,9 @@ use crate::block::word_mask;
 const MAX_SHARED: u32 = 16;
 const NONE: u32 = u32::MAX;
 
+/// Values, each with the label of its mask.
+pub(crate) type Secrets = Arc<[(Box<str>, Secret)]>;
+
 pub(crate) struct Index {
     pub(super) forms: Forms,
     /// Forms of 8 bytes or more. A gram of 5 at every 8th byte falls inside any anchor of 12, and
@@ -29,7 +32,7 @@ pub(crate) struct Index {
     /// How much of a form or piece must have arrived before its anchor is sure to have.
     pub(super) reach: usize,
     pub(super) starts: OnceLock<Starts>,
-    names: Vec<Box<str>>,
+    secrets: Secrets,
     name_set: OnceLock<HashSet<Box<[u8]>>>,
 }
 
@@ -61,11 +64,12 @@ impl Anchor {
 }
 
 impl Index {
-    pub(crate) fn new(secrets: &[(Box<str>, Secret)]) -> Self {
+    pub(crate) fn new(secrets: &Secrets) -> Self {
         let forms = Forms::of(secrets.iter().map(|(_, value)| value.expose()));
         let (shorts, longs): (Vec<&Form>, Vec<&Form>) =
             forms.list.iter().partition(|form| form.len() < SHORT_LEN);
-        let wide = longs.iter().all(|form| form.len() >= 12);
+        // Wide anchors halve the lookups and double the index, which is a loss once it is large.
+        let wide = longs.len() < 20_000 && longs.iter().all(|form| form.len() >= 12);
         let mut long =
             if wide { Tier::new(12, 8, &longs) } else { Tier::new(SHORT_LEN, 4, &longs) };
         let mut short = Tier::new(MIN_LEN, 1, &shorts);
@@ -77,14 +81,13 @@ impl Index {
             let last = if placed { 0 } else { tier.add_rarest(id, bytes, form.public.into()) };
             reach = reach.max(last + tier.anchor_len).max(if placed { form.needed() } else { 0 });
         }
-        let names = secrets.iter().map(|(name, _)| name.clone()).collect();
         Self {
             forms,
             long,
             short,
             reach,
             starts: OnceLock::new(),
-            names,
+            secrets: secrets.clone(),
             name_set: OnceLock::new(),
         }
     }
@@ -94,7 +97,7 @@ impl Index {
     }
 
     pub(super) fn has_name(&self, name: &[u8]) -> bool {
-        let set = || self.names.iter().map(|name| name.as_bytes().into()).collect();
+        let set = || self.secrets.iter().map(|(name, _)| name.as_bytes().into()).collect();
         self.name_set.get_or_init(set).contains(name)
     }
 }

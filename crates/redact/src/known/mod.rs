@@ -14,7 +14,7 @@ mod tails;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-pub(crate) use self::index::Index;
+pub(crate) use self::index::{Index, Secrets};
 use self::{dense::Dense, extend::Outcome};
 #[cfg(test)]
 pub(crate) use self::{

@@ -44,7 +44,7 @@ pub(super) fn among(mut starts: u64, block: &[u8; 68]) -> u64 {
     let (all, mut found) = (starts, 0);
     loop {
         // A few at a time, set or not, which costs less than a branch that cannot be predicted.
-        for _ in 0..3 {
+        for _ in 0..4 {
             let at = starts.trailing_zeros();
             let head = block[at as usize..].first_chunk().copied().unwrap_or_default();
             found |= (HEADS[slot(head) / 64] >> (slot(head) % 64) & 1).wrapping_shl(at);

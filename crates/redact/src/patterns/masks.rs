@@ -45,12 +45,10 @@ impl Masks {
         for row in self.0.iter_mut().filter(|_| start > 0) {
             row.copy_within(HALVES.., 0);
         }
-        // Two loops, so that each one's tables stay in registers.
         for half in known..filled.min(HALVES + 4) {
-            self.put(half, classes(simd, blocks.at(start + 32 * (half - 2))));
-        }
-        for half in known..filled.min(HALVES + 4) {
-            self.put(half, sequences(simd, blocks.at(start + 32 * (half - 2))));
+            let block = blocks.at(start + 32 * (half - 2));
+            self.put(half, classes(simd, block));
+            self.put(half, sequences(simd, block));
         }
         for half in 2 + left / 32..needed.min(HALVES + 4) {
             let missing = u32::MAX << left.saturating_sub(32 * (half - 2));
