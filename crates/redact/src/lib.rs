@@ -34,6 +34,7 @@ mod noise;
 mod patterns;
 mod redactor;
 mod shape;
+mod squeeze;
 mod stream;
 mod tags;
 #[cfg(test)]

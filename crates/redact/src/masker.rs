@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// How much input is scanned at a time: small enough for every copy of it to stay in cache.
-const BLOCK: usize = 32 << 10;
+const BLOCK: usize = 64 << 10;
 /// How far a matcher may look behind the position that it resumes at.
 const CONTEXT: usize = 192;
 /// A masked span's text is kept only while it is at most this long.
@@ -66,7 +66,12 @@ impl Masker {
         (findings.held, findings.held_firmly) = (text.len(), text.len());
         self.known.scan(config.index(), text, effort, findings);
         // A word may start where a colour code was, or where a known value ends.
-        self.patterns.scan(text, window.gaps(), &self.known.ends, at_end, findings);
+        self.patterns.scan(
+            text,
+            window.cuts.iter().chain(&self.known.ends).copied(),
+            at_end,
+            findings,
+        );
         findings.merge();
 
         let decided = if effort == Effort::Idle { findings.held_firmly } else { findings.held };

@@ -55,7 +55,7 @@ impl Stream {
         self.masker.advance(&self.redactor.0, Effort::Exact, out);
     }
 
-    /// As [`feed`](Self::feed), for a caller that has more input at hand: it may hold up to 32 KiB
+    /// As [`feed`](Self::feed), for a caller that has more input at hand: it may hold up to 64 KiB
     /// more, until the next call of another method.
     pub fn push(&mut self, input: &[u8], out: &mut Vec<u8>) {
         let config = &*self.redactor.0;

@@ -25,7 +25,8 @@ fn plainly(input: &[u8], values: &[String], policy: Policy) -> Vec<u8> {
 
     let mut found = Findings::default();
     known_values(&text, values, &mut found);
-    let after_noise = (0..text.len()).filter(|&at| places[at] > 0 && hidden[places[at] - 1]);
+    let after_noise = (0..text.len())
+        .filter(|&at| at > 0 && hidden[places[at] - 1] && text[at - 1].is_ascii_alphanumeric());
     let cuts: Vec<usize> = after_noise.chain(found.spans.iter().map(|span| span.end)).collect();
     patterns::Scanner::new(policy).scan_everywhere(&text, &cuts, &mut found);
     found.merge();
@@ -128,6 +129,7 @@ fn input(rng: &mut Rng, values: &[String], tokens: &[String], glued: bool) -> Ve
         "\nDB_PW=", "password", "\"api_key\": \"", "token", "--password ", "key", "Authorization: ",
         "Bearer ", "Cookie: sid=", "; b=", "https://", "redis://u:", "?sig=", "\nNAME=", "word", "1234",
         "-----BEGIN PRIVATE KEY-----\n", "-----END PRIVATE KEY-----", "secret: str = ", "<secret>",
+        "name: DB_PW\n  value: ", "`", "\\u002B", "|", "\x1b[K\x1b[1m", "\nexport A_KEY=", "@sha256:",
         "LS0tLS1CRUdJTiBFQyBQUklWQVRFIEtFWS0tLS0tCkZBS0VGQUtFRkFLRUZBS0U\n",
     ];
     let mut input = Vec::new();

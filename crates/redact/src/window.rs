@@ -4,7 +4,9 @@ use fearless_simd::{Level, Simd, dispatch};
 
 use crate::{
     block::Blocks,
+    class::ALNUM,
     noise::{self, Noise, noise},
+    squeeze::{REACH, origin, squeeze},
 };
 
 /// A run of colour codes and invisible characters counts as text past this length, which keeps the
@@ -17,26 +19,28 @@ pub(crate) struct Window {
     pub(crate) raw: Vec<u8>,
     /// How much of `raw` has been read. The rest is an unfinished code or character.
     read: usize,
-    gaps: Vec<Gap>,
-    /// The text and some room after it. With no gap, `raw` is the text and this is not used.
+    /// The length of the text.
+    len: usize,
+    /// How many bytes were taken out just before `read`.
+    gap: usize,
+    /// The text and some room after it. With no holes, `raw` is the text and this is not used.
     stripped: Vec<u8>,
+    holes: Vec<Holes>,
+    /// Positions in the text where something was taken out of a word.
+    pub(crate) cuts: Vec<usize>,
 }
 
-/// Bytes of `raw` that are not in the text.
-#[derive(Clone, Copy, Default)]
-struct Gap {
-    /// The position in the text that they come before.
-    at: u32,
-    /// The length of this gap and all earlier ones.
-    total: u32,
+/// Which of the 64 bytes at a place in `raw` are not in the text, up to the next such place.
+#[derive(Clone, Copy)]
+struct Holes {
+    raw: u32,
+    text: u32,
+    dropped: u64,
 }
 
 impl Window {
     pub(crate) fn text(&self) -> &[u8] {
-        match self.gaps.last() {
-            Some(last) => &self.stripped[..self.read - last.total as usize],
-            None => &self.raw[..self.read],
-        }
+        &(if self.holes.is_empty() { &self.raw } else { &self.stripped })[..self.len]
     }
 
     pub(crate) fn push(&mut self, input: &[u8], at_end: bool) {
@@ -46,154 +50,114 @@ impl Window {
 
     #[inline(always)]
     fn strip<S: Simd>(&mut self, simd: S, at_end: bool) {
-        let Self { raw, read, gaps, stripped } = self;
-        let (raw, mut blocks, mut base) = (&raw[..], Blocks::of(raw), *read);
-        while base < raw.len() && noise::is_plain(simd, blocks.at(base)) {
-            base += 64;
-        }
-        if base >= raw.len() && gaps.is_empty() {
-            *read = raw.len();
-            return;
-        }
-
-        stripped.resize(stripped.len().max(raw.len() + 64), 0);
-        let mut copier = Copier::new(raw, *read, stripped, gaps);
-        *read = raw.len();
-        'blocks: while base < raw.len() {
+        let Self { raw, stripped, holes, cuts, .. } = self;
+        let (mut base, mut len, mut gap, end) = (self.read, self.len, self.gap, raw.len());
+        let (raw, mut blocks) = (&raw[..], Blocks::of(raw));
+        while base < end {
             let block = blocks.at(base);
-            if noise::is_plain(simd, block) {
+            let (mut width, mut dropped) = ((end - base).min(64), 0);
+            if !noise::is_plain(simd, block) {
+                // Whole codes are taken out all at once, unless that might pass the limit. Anything
+                // else ends the step, and is looked at by itself when it starts the next.
+                dropped = noise::codes(simd, block) * u64::from(gap + 64 <= MAX_GAP);
+                let mut others = noise::suspects(simd, block) & !dropped;
+                if others & 1 != 0 {
+                    others -= 1;
+                    match noise(&raw[base..]) {
+                        Noise::Of(len) if gap + len <= MAX_GAP => {
+                            (dropped, width) = (u64::MAX, len)
+                        }
+                        Noise::Unfinished if !at_end => break,
+                        _ => {}
+                    }
+                }
+                width = width.min(others.trailing_zeros() as usize);
+            } else if holes.is_empty() {
+                let start = base;
                 base += 64;
+                while base < end && noise::is_plain(simd, blocks.at(base)) {
+                    base += 64;
+                }
+                base = base.min(end);
+                (len, gap) = (len + base - start, 0);
                 continue;
             }
-            // Codes in a row are skipped as one, unless that might pass the limit.
-            let codes = noise::codes(simd, block) * u64::from(copier.gap + 64 <= MAX_GAP);
-            let mut starts = noise::suspects(simd, block) & !(codes & codes << 1);
-            copier.make_room();
-            while starts != 0 {
-                let bit = starts.trailing_zeros();
-                let at = base + bit as usize;
-                starts &= starts - 1;
-                match (codes >> bit).trailing_ones() {
-                    0 => match noise(&raw[at..]) {
-                        Noise::Of(len) => copier.skip(at, len),
-                        Noise::Unfinished if !at_end => {
-                            *read = at;
-                            break 'blocks;
-                        }
-                        _ => {}
-                    },
-                    len => copier.skip(at, len as usize),
+            let inside = u64::MAX >> (64 - width);
+            dropped &= inside;
+            if dropped != 0 || !holes.is_empty() {
+                if stripped.len() < raw.len() + REACH {
+                    stripped.resize(raw.len() + REACH, 0);
+                }
+                if holes.is_empty() {
+                    stripped[..len].copy_from_slice(&raw[..len]);
+                }
+                if dropped != 0 || gap > 0 {
+                    let in_word = stripped[..len].last().is_some_and(|&b| ALNUM.has(b))
+                        & (gap > 0 || dropped & 1 != 0);
+                    note_cuts(
+                        dropped,
+                        noise::alnum(simd, block) & inside & !dropped,
+                        in_word,
+                        len,
+                        cuts,
+                    );
+                    squeeze(simd, block, !dropped, &mut stripped[len..]);
+                    holes.push(Holes { raw: base as u32, text: len as u32, dropped });
+                } else {
+                    stripped[len..len + 64].copy_from_slice(&block[..64]);
                 }
             }
-            base += 64;
+            let trailing = (dropped << (64 - width)).leading_ones() as usize;
+            gap = if trailing == width { gap + width } else { trailing };
+            (base, len) = (base + width, len + width - dropped.count_ones() as usize);
         }
-        if copier.count > 0 {
-            copier.copy_until(*read);
-        }
-        copier.gaps.truncate(copier.count);
+        (self.read, self.len, self.gap) = (base, len, gap);
     }
 
     /// Where in `raw` the text before `position` ends.
     #[inline]
     pub(crate) fn raw_end(&self, position: usize) -> usize {
-        position + skipped(&self.gaps[..self.gaps_before(position)])
+        position.checked_sub(1).map_or(0, |last| self.raw_start(last) + 1)
     }
 
     /// Where in `raw` the text from `position` on starts.
     #[inline]
     pub(crate) fn raw_start(&self, position: usize) -> usize {
-        position + skipped(&self.gaps[..self.gaps_before(position + 1)])
-    }
-
-    #[inline]
-    fn gaps_before(&self, position: usize) -> usize {
-        self.gaps.partition_point(|gap| (gap.at as usize) < position)
-    }
-
-    /// The positions in the text where something was taken out, in order.
-    pub(crate) fn gaps(&self) -> impl Iterator<Item = usize> {
-        self.gaps.iter().map(|gap| gap.at as usize)
+        let before = self.holes.partition_point(|holes| holes.text as usize <= position);
+        let Some(holes) = self.holes[..before].last() else { return position };
+        let (index, kept) = (position - holes.text as usize, holes.dropped.count_zeros() as usize);
+        holes.raw as usize
+            + if index < kept { origin(!holes.dropped, index) } else { 64 + index - kept }
     }
 
     /// Forgets the text before `position`, and returns how much of `raw` went with it.
     pub(crate) fn trim(&mut self, position: usize) -> usize {
-        let (raw, len) = (self.raw_end(position), self.text().len());
-        self.gaps.drain(..self.gaps_before(position));
-        if !self.gaps.is_empty() {
-            self.stripped.copy_within(position..len, 0);
+        let raw = self.raw_end(position);
+        self.holes.drain(..self.holes.partition_point(|holes| holes.raw as usize + 64 <= raw));
+        self.holes.retain_mut(|holes| {
+            let past = (raw as u32).saturating_sub(holes.raw);
+            holes.dropped = holes.dropped.unbounded_shr(past);
+            holes.raw = holes.raw.saturating_sub(raw as u32);
+            holes.text = holes.text.saturating_sub(position as u32);
+            holes.dropped != 0
+        });
+        if !self.holes.is_empty() {
+            self.stripped.copy_within(position..self.len, 0);
         }
-        for gap in &mut self.gaps {
-            gap.at -= position as u32;
-            gap.total -= (raw - position) as u32;
-        }
+        self.cuts.retain_mut(|cut| cut.checked_sub(position).map(|moved| *cut = moved).is_some());
         self.raw.drain(..raw);
-        self.read -= raw;
+        (self.read, self.len) = (self.read - raw, self.len - position);
         raw
     }
 }
 
-fn skipped(gaps: &[Gap]) -> usize {
-    gaps.last().map_or(0, |gap| gap.total as usize)
-}
-
-/// Copies what lies between the gaps.
-struct Copier<'a> {
-    raw: &'a [u8],
-    text: &'a mut [u8],
-    gaps: &'a mut Vec<Gap>,
-    /// How many of `gaps` are filled in.
-    count: usize,
-    from: usize,
-    to: usize,
-    /// The length of the gap that ends at `from`, or zero.
-    gap: usize,
-}
-
-impl<'a> Copier<'a> {
-    #[inline(always)]
-    fn new(raw: &'a [u8], read: usize, text: &'a mut [u8], gaps: &'a mut Vec<Gap>) -> Self {
-        let (from, to, gap) = match gaps.split_last() {
-            Some((last, earlier)) => {
-                let to = read - last.total as usize;
-                let open = last.at as usize == to;
-                (read, to, if open { last.total as usize - skipped(earlier) } else { 0 })
-            }
-            None => (0, 0, 0),
-        };
-        Self { raw, text, count: gaps.len(), gaps, from, to, gap }
-    }
-
-    /// Makes room for the gaps of one block.
-    #[inline(always)]
-    fn make_room(&mut self) {
-        if self.gaps.len() < self.count + 32 {
-            self.gaps.resize(2 * self.count + 32, Gap::default());
-        }
-    }
-
-    #[inline(always)]
-    fn copy_until(&mut self, end: usize) {
-        let (rest, room, len) =
-            (&self.raw[self.from..], &mut self.text[self.to..], end - self.from);
-        // Between colour codes the stretches are short, and a copy of fixed size needs no call.
-        if let (Some(from), Some(to)) = (rest.first_chunk::<64>(), room.first_chunk_mut()) {
-            *to = *from;
-        }
-        if len > 64 || rest.len() < 64 {
-            room[..len].copy_from_slice(&rest[..len]);
-        }
-        (self.from, self.to) = (end, self.to + len);
-    }
-
-    #[inline(always)]
-    fn skip(&mut self, at: usize, len: usize) {
-        let joined = if at == self.from { self.gap } else { 0 };
-        if joined + len <= MAX_GAP {
-            self.copy_until(at);
-            (self.from, self.gap) = (at + len, joined + len);
-            self.count += usize::from(joined == 0);
-            self.gaps[self.count - 1] =
-                Gap { at: self.to as u32, total: (self.from - self.to) as u32 };
-        }
+/// Notes the gaps between two of the kept `letters`. If `in_word`, the block starts in such a gap.
+#[inline(always)]
+fn note_cuts(dropped: u64, letters: u64, in_word: bool, text: usize, cuts: &mut Vec<usize>) {
+    // Adding a gap's first bit to all of its bits carries it to the byte after it.
+    let mut ends = dropped.wrapping_add(dropped & letters << 1 | u64::from(in_word)) & letters;
+    while ends != 0 {
+        cuts.push(text + (!dropped & (ends - 1) & !ends).count_ones() as usize);
+        ends &= ends - 1;
     }
 }

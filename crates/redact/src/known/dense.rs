@@ -1,11 +1,14 @@
 //! The text with white space squeezed out and spellings folded: what the filter reads.
 
-use fearless_simd::{Simd, prelude::*, u8x16, u8x32, u8x64};
+use fearless_simd::{Simd, prelude::*, u8x32, u8x64};
 
-use crate::block::{Blocks, first_word, word_mask};
+use crate::{
+    block::{Blocks, first_word, word_mask},
+    squeeze::{REACH, origin, squeeze},
+};
 
 /// Room after the end, so that a block can be stored and a gram loaded anywhere.
-const PADDING: usize = 80;
+const PADDING: usize = REACH;
 
 /// White space and control characters, which may break a value without hiding it.
 #[inline]
@@ -55,23 +58,6 @@ struct Block {
     before: usize,
 }
 
-#[repr(align(64))]
-struct Aligned<T>(T);
-
-/// For each choice among 8 bytes, the shuffle that moves the chosen ones to the front.
-static SQUEEZE: Aligned<[[u8; 16]; 256]> = {
-    let mut shuffles = [[0; 16]; 256];
-    let mut cell = 0;
-    while cell < 256 * 8 {
-        let (choice, bit) = (cell / 8, cell % 8);
-        if choice >> bit & 1 != 0 {
-            shuffles[choice][(choice & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
-        }
-        cell += 1;
-    }
-    Aligned(shuffles)
-};
-
 impl Dense {
     #[inline(always)]
     pub(super) fn fill<S: Simd>(&mut self, simd: S, text: &[u8], from: usize) {
@@ -81,19 +67,11 @@ impl Dense {
         }
         self.blocks.resize(text.len().div_ceil(64), Block::default());
         let (out, mut len) = (&mut self.bytes[..], 0);
-        let mut source = Blocks::<72>::of(text);
+        let mut source = Blocks::of(text);
         for (index, block) in self.blocks.iter_mut().enumerate() {
-            let (bytes, room) = (source.at(64 * index), &mut out[len..len + PADDING]);
+            let bytes = source.at(64 * index);
             let kept = !u8x64::from_slice(simd, &bytes[..64]).simd_le(b' ').to_bitmask();
-            let mut filled = 0;
-            for at in (0..64).step_by(8) {
-                let choice = (kept >> at) as u8;
-                let shuffle = u8x16::load_array_ref(simd, &SQUEEZE.0[usize::from(choice)]);
-                let squeezed =
-                    u8x16::from_slice(simd, &bytes[at..at + 16]).swizzle_dyn_within_blocks(shuffle);
-                room[filled..filled + 8].copy_from_slice(&squeezed.as_array()[..8]);
-                filled += choice.count_ones() as usize;
-            }
+            squeeze(simd, bytes, kept, &mut out[len..]);
             *block = Block { kept, before: len };
             len += kept.count_ones() as usize;
         }
@@ -126,12 +104,6 @@ impl Dense {
         *hint -= self.blocks[1..=*hint].iter().rev().take_while(|block| block.before > at).count();
         *hint += self.blocks[*hint + 1..].iter().take_while(|block| block.before <= at).count();
         let Block { kept, before } = self.blocks[*hint];
-        let (mut offset, mut skip) = (0, (at - before) as u32);
-        for width in [32, 16, 8, 4, 2, 1] {
-            let lower = (kept >> offset & ((1 << width) - 1)).count_ones();
-            let beyond = u32::from(lower <= skip);
-            (offset, skip) = (offset + beyond * width, skip - beyond * lower);
-        }
-        self.origin + 64 * *hint + offset as usize
+        self.origin + 64 * *hint + origin(kept, at - before)
     }
 }

@@ -38,20 +38,35 @@ const fn slot(head: [u8; 4]) -> usize {
     ((u32::from_le_bytes(head) & 0x63ff_ffff).wrapping_mul(0x9e37_79b1) >> (32 - BITS)) as usize
 }
 
+/// In its lowest bit, whether a prefix may be at `at`.
+#[inline(always)]
+fn probe(block: &[u8; 68], at: u32) -> u64 {
+    let slot = slot(block[at as usize..].first_chunk().copied().unwrap_or_default());
+    HEADS[slot / 64] >> (slot % 64)
+}
+
 /// Those of the `starts` in a block at which a prefix may be.
 #[inline(always)]
-pub(super) fn among(mut starts: u64, block: &[u8; 68]) -> u64 {
-    let (all, mut found) = (starts, 0);
+pub(super) fn among(starts: u64, block: &[u8; 68]) -> u64 {
+    // A few at a time, set or not, which costs less than a branch that cannot be predicted.
+    let (mut rest, mut any) = (starts, 0);
     loop {
-        // A few at a time, set or not, which costs less than a branch that cannot be predicted.
-        for _ in 0..4 {
-            let at = starts.trailing_zeros();
-            let head = block[at as usize..].first_chunk().copied().unwrap_or_default();
-            found |= (HEADS[slot(head) / 64] >> (slot(head) % 64) & 1).wrapping_shl(at);
-            starts &= starts.wrapping_sub(1);
+        for _ in 0..3 {
+            any |= probe(block, rest.trailing_zeros());
+            rest &= rest.wrapping_sub(1);
         }
-        if starts == 0 {
-            return found & all;
+        if rest == 0 {
+            return if any & 1 == 0 { 0 } else { which(starts, block) };
         }
     }
+}
+
+#[cold]
+fn which(mut starts: u64, block: &[u8; 68]) -> u64 {
+    let mut found = 0;
+    while starts != 0 {
+        found |= (probe(block, starts.trailing_zeros()) & 1) << starts.trailing_zeros();
+        starts &= starts - 1;
+    }
+    found
 }

@@ -103,18 +103,17 @@ impl Scanner {
         }
     }
 
-    /// Scans on from the last pass. A word may also start at the `gaps` and the `ends`.
+    /// Scans on from the last pass. A word may also start at each of the `cuts`.
     pub(crate) fn scan(
         &mut self,
         text: &[u8],
-        gaps: impl Iterator<Item = usize>,
-        ends: &[usize],
+        cuts: impl Iterator<Item = usize>,
         at_end: bool,
         found: &mut Findings,
     ) {
         let input = Input { text, at_end, policy: self.policy };
         let from = self.from().saturating_sub(LOOK_BEHIND);
-        self.triggers.reset(from, text.len(), gaps, ends);
+        self.triggers.reset(from, text.len(), cuts);
         dispatch!(Level::new(), simd => self.triggers.find(simd, input));
         self.confirm(input, found);
     }

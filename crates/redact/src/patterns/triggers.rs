@@ -62,29 +62,15 @@ struct Group {
 }
 
 impl Triggers {
-    pub(super) fn reset(
-        &mut self,
-        from: usize,
-        end: usize,
-        gaps: impl Iterator<Item = usize>,
-        ends: &[usize],
-    ) {
+    pub(super) fn reset(&mut self, from: usize, end: usize, cuts: impl Iterator<Item = usize>) {
         self.from = from;
         self.words.clear();
         self.names.clear();
         self.marks.clear();
         self.groups.clear();
         self.groups.resize((end - from).div_ceil(256), Group::default());
-        let (groups, len) = (&mut self.groups[..], end - from);
-        // Gaps are many and in order: gathering a word's bits here spares reading it back each time.
-        let (mut word, mut bits) = (0, 0);
-        for cut in gaps.map(|cut| cut.wrapping_sub(from)).filter(|&cut| cut < len) {
-            bits = std::hint::select_unpredictable(cut / 64 == word, bits, 0) | 1 << (cut % 64);
-            word = cut / 64;
-            groups[word / 4].cuts[word % 4] = bits;
-        }
-        for cut in ends.iter().map(|cut| cut.wrapping_sub(from)).filter(|&cut| cut < len) {
-            groups[cut / 256].cuts[cut / 64 % 4] |= 1 << (cut % 64);
+        for cut in cuts.filter(|cut| (from..end).contains(cut)).map(|cut| cut - from) {
+            self.groups[cut / 256].cuts[cut / 64 % 4] |= 1 << (cut % 64);
         }
     }
 

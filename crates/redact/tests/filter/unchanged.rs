@@ -104,3 +104,16 @@ fn endless_colour_codes_and_unfinished_ones() {
     }
     assert_eq!(clean_as(&Redactor::default(), Policy::Standard, b"a\xe2\x80"), b"a\xe2\x80");
 }
+
+#[test]
+fn a_long_run_of_codes_is_cut_in_the_same_place_wherever_it_starts() {
+    let redactor = crate::knowing("fake-value");
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..1000 {
+        let codes = ["\x1b[m", "\x1b[38;2;255;255;255m", "\u{200b}", "\x1b(B"];
+        let gap: String = (0..rng.usize(10..25)).map(|_| rng.choice(codes).unwrap()).collect();
+        let input = format!("{}fake-\x1b[1m{gap}value", " ".repeat(rng.usize(..64)));
+        let expected = if gap.len() + 4 <= 128 { "[REDACTED:V]" } else { input.trim_start() };
+        assert_eq!(clean(&redactor, &input).trim_start(), expected);
+    }
+}
