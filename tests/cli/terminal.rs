@@ -7,7 +7,7 @@ use rustix::{
     termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize},
 };
 
-use crate::support::{MASK, Scratch, eventually, read_until};
+use crate::support::{MASK, Scratch, eventually, is_running, read_until};
 
 struct Terminal {
     master: File,
@@ -156,6 +156,70 @@ fn overlapping_runs_leave_the_terminal_as_it_was() {
     terminal.press("sh caller\n");
     terminal.expect("ready> ");
     assert!(terminal.is_cooked());
+}
+
+#[test]
+fn a_command_that_handles_ctrl_c_does_not_stop_the_calling_script() {
+    let mut terminal = Terminal::new();
+    let script =
+        "keyfold run -p acme -c 'trap \"exit 130\" INT; echo on.; while :; do sleep 0.05; done'";
+    terminal.scratch.write("caller", format!("{script}; echo after $?."));
+    terminal.press("bash caller\n");
+    terminal.expect("on.");
+    terminal.press("\x03");
+    terminal.expect("after 130.");
+}
+
+#[test]
+fn a_command_in_a_substitution_can_read_the_terminal() {
+    let mut terminal = Terminal::new();
+    terminal.press("echo \"got $(keyfold run -p acme -- head -1).\"\nit\n");
+    terminal.expect("got it.");
+}
+
+#[test]
+fn a_later_program_of_the_pipeline_gets_the_terminal_back() {
+    let mut terminal = Terminal::new();
+    let script = "read typed; echo $typed; until test -e done; do sleep 0.05; done";
+    terminal.start(script, "| (read a; read b < /dev/tty; touch done; echo \"got $a $b.\")");
+    terminal.press("one\ntwo\n");
+    terminal.expect("got one two.");
+}
+
+#[test]
+fn a_command_that_stops_itself_gives_the_prompt_back() {
+    let mut terminal = Terminal::new();
+    terminal.start("printf Stopping; kill -STOP $$; echo on.", "");
+    terminal.expect("Stopping");
+    terminal.expect("ready> ");
+    terminal.press("fg\n");
+    terminal.expect("on.");
+}
+
+#[test]
+fn an_end_of_file_typed_ahead_still_ends_the_input() {
+    let mut terminal = Terminal::new();
+    terminal.press("sleep 0.3; keyfold run -p acme -- wc -c; echo status $?.\nhi\n\x04");
+    terminal.expect("3\r\nstatus 0.");
+}
+
+#[test]
+fn a_time_out_ends_the_foreground_job_of_an_inner_shell() {
+    let mut terminal = Terminal::new();
+    terminal.scratch.write("job", "echo $$ > pid; exec sleep 600");
+    terminal.press("keyfold run -p acme --timeout 1 -c 'set -m; sh job; :'; echo status $?.\n");
+    terminal.expect("status 124.");
+    eventually(|| !is_running(&terminal.scratch.read("pid")));
+}
+
+#[test]
+fn closing_the_terminal_lets_the_command_clean_up() {
+    let mut terminal = Terminal::new();
+    let script = "trap 'trap \"\" HUP; echo bye.; sleep 0.4; touch done; exit' HUP; echo on.; while :; do sleep 0.05; done";
+    terminal.start(script, "");
+    terminal.expect("on.");
+    terminal.master = File::open("/dev/null").unwrap();
+    eventually(|| terminal.scratch.path("done").exists());
 }
 
 #[test]

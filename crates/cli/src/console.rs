@@ -71,16 +71,21 @@ pub(crate) fn is_file(fd: BorrowedFd<'_>) -> bool {
 /// Writes from another thread, so that a stalled reader holds up neither signals nor a time-out.
 pub(crate) struct Sink {
     fd: BorrowedFd<'static>,
+    is_terminal: bool,
     writing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Sink {
     pub(crate) fn stdout() -> Self {
-        Self { fd: stdio::stdout(), writing: None }
+        Self::new(stdio::stdout())
     }
 
     pub(crate) fn stderr() -> Self {
-        Self { fd: stdio::stderr(), writing: None }
+        Self::new(stdio::stderr())
+    }
+
+    fn new(fd: BorrowedFd<'static>) -> Self {
+        Self { fd, is_terminal: rustix::termios::isatty(fd), writing: None }
     }
 }
 
@@ -100,7 +105,10 @@ impl AsyncWrite for Sink {
         let Some(writing) = &mut self.writing else { return Poll::Ready(Ok(())) };
         let written = ready!(Pin::new(writing).poll(cx));
         self.writing = None;
-        Poll::Ready(written?)
+        // A terminal that was closed has sent SIGHUP. What that means is up to the command.
+        let hung_up =
+            |error: &io::Error| self.is_terminal && Errno::from_io_error(error) == Some(Errno::IO);
+        Poll::Ready(written?.or_else(|error| if hung_up(&error) { Ok(()) } else { Err(error) }))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

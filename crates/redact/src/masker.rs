@@ -75,11 +75,7 @@ impl Masker {
         findings.merge();
 
         let decided = if effort == Effort::Idle { findings.held_firmly } else { findings.held };
-        let all = effort == Effort::Idle && decided == text.len();
         self.write(config, decided, out);
-        if all {
-            self.copy_until(self.window.raw.len(), out);
-        }
         if !at_end {
             self.trim();
         }

@@ -28,6 +28,9 @@ const OTHERS: [Signal; 4] = [Signal::USR1, Signal::USR2, Signal::ALARM, Signal::
 /// How often we look whether the child wants the keyboard and we may take it. No signal says so.
 const KEYBOARD_CHECK: Duration = Duration::from_millis(50);
 
+/// How long a stopped child's output has to reach the screen before we stop too.
+const LAST_OUTPUT: Duration = Duration::from_millis(100);
+
 /// The command ended after Ctrl-C at our terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interrupt {
@@ -64,8 +67,6 @@ impl Foreground {
         // A signal that was ignored for us, as by `nohup`, must stay so for the child. But with
         // SIGCHLD ignored there would be no status to wait for.
         let wanted = passed.filter(|&signal| !os::is_ignored(signal)).chain([Signal::CHILD]);
-        let listen =
-            |signal: Signal| Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?));
         let signals = wanted.map(listen).collect::<io::Result<_>>()?;
         Ok(Self {
             signals,
@@ -128,7 +129,17 @@ impl Foreground {
             };
             match signal {
                 Signal::CHILD => {
-                    self.follow_stop(spawned, group);
+                    self.follow_stop(spawned, group).await;
+                    continue;
+                }
+                // Another program of our pipeline, such as a pager, wants the terminal that we lent.
+                Signal::TTIN | Signal::TTOU => {
+                    self.take_back();
+                    if self.has_terminal() {
+                        send(process::getpgrp(), Signal::CONT)
+                    } else {
+                        os::suspend()
+                    }
                     continue;
                 }
                 Signal::WINCH => self.ptys.iter().for_each(Pty::resize),
@@ -145,6 +156,11 @@ impl Foreground {
         }
     }
 
+    /// The foreground job of the child's own terminal, which a shell there gives another group.
+    pub(crate) fn job(&self) -> Option<Pid> {
+        self.ptys.first().and_then(Pty::job)
+    }
+
     /// Gives the terminal back once the child has ended. Returns the Ctrl-C that it may have died of.
     pub(crate) fn end(&mut self) -> Option<Interrupt> {
         let interrupt = self.interrupt.or(self.lent.then_some(Interrupt { unseen: true }));
@@ -159,7 +175,7 @@ impl Foreground {
     }
 
     /// If the child has stopped: lends it the terminal that it asked for, or stops with it.
-    fn follow_stop(&mut self, spawned: Pid, group: Pid) {
+    async fn follow_stop(&mut self, spawned: Pid, group: Pid) {
         let status =
             process::waitid(WaitId::Pid(spawned), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
         let cause = status.ok().flatten().and_then(|status| status.stopping_signal());
@@ -169,6 +185,9 @@ impl Foreground {
             return;
         }
         let wants_terminal = matches!(cause, Signal::TTIN | Signal::TTOU);
+        if !wants_terminal {
+            sleep(LAST_OUTPUT).await;
+        }
         self.keyboard = None;
         if !(wants_terminal && self.has_terminal()) {
             self.take_back();
@@ -179,6 +198,9 @@ impl Foreground {
         {
             os::take_terminal(tty, group);
             self.lent = true;
+            if self.signals.iter().all(|(signal, _)| *signal != Signal::TTIN) {
+                self.signals.extend([Signal::TTIN, Signal::TTOU].into_iter().flat_map(listen));
+            }
         }
         self.settle_keyboard();
         send(spawned, Signal::CONT);
@@ -196,6 +218,10 @@ impl Drop for Foreground {
     fn drop(&mut self) {
         self.take_back();
     }
+}
+
+fn listen(signal: Signal) -> io::Result<(Signal, unix::Signal)> {
+    Ok((signal, unix::signal(SignalKind::from_raw(signal.as_raw()))?))
 }
 
 async fn next(signals: &mut [(Signal, unix::Signal)]) -> Signal {

@@ -29,7 +29,12 @@ pub(crate) fn watch(fd: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
 pub(crate) fn set_up(command: &mut Command, report: Option<OwnedFd>) {
     let prepare = move || -> io::Result<()> {
         die_with_parent()?;
-        let Some(report) = &report else { return Ok(process::setpgid(None, None)?) };
+        let Some(report) = &report else {
+            // It asks for the terminal by being stopped, which a shell's `$(...)` has switched off.
+            set_handler(Signal::TTIN, libc::SIG_DFL);
+            set_handler(Signal::TTOU, libc::SIG_DFL);
+            return Ok(process::setpgid(None, None)?);
+        };
         process::setsid()?;
         process::ioctl_tiocsctty(stdio::stdin())?;
         // SAFETY: this process has one thread, and both halves go on with system calls only.
@@ -66,22 +71,26 @@ fn lead(child: Pid) -> ! {
             libc::signal(signal, libc::SIG_DFL);
         }
     }
-    let code = loop {
+    let raise = |signal: Signal| {
+        let _ = process::kill_process(process::getpid(), signal);
+    };
+    let status = loop {
         match process::waitpid(Some(child), WaitOptions::UNTRACED) {
-            Ok(Some((_, status))) if status.stopping_signal() == Some(libc::SIGSTOP) => {}
-            Ok(Some((_, status))) if status.stopped() => {
-                let _ = process::kill_process(process::getpid(), Signal::STOP);
-            }
-            Ok(Some((_, status))) => {
-                break status
-                    .exit_status()
-                    .unwrap_or(128 + status.terminating_signal().unwrap_or(0));
-            }
-            Err(Errno::INTR) | Ok(None) => {}
-            Err(_) => break 125,
+            Ok(Some((_, status))) if status.stopped() => raise(Signal::STOP),
+            Err(Errno::INTR) => {}
+            waited => break waited.ok().flatten().map(|(_, status)| status),
         }
     };
     take_terminal(stdio::stdin(), process::getpid());
+    // Dying of any signal could dump this copy of the secrets, but Ctrl-C must be told from `exit 130`.
+    let signal = status.and_then(|status| status.terminating_signal());
+    if signal == Some(libc::SIGINT) {
+        raise(Signal::INT);
+    }
+    let code = signal
+        .map(|signal| 128 + signal)
+        .or(status.and_then(|status| status.exit_status()))
+        .unwrap_or(125);
     // SAFETY: it ends the process, and has no precondition.
     unsafe { libc::_exit(code) }
 }
@@ -108,11 +117,15 @@ pub(crate) fn is_ignored(signal: Signal) -> bool {
     swap_action(signal, None).sa_sigaction == libc::SIG_IGN
 }
 
-fn with_handler(signal: Signal, handler: libc::sighandler_t, work: impl FnOnce()) {
-    let old = swap_action(signal, None);
-    let mut new = old;
+/// Installs `SIG_DFL` or `SIG_IGN`, and returns the action before.
+fn set_handler(signal: Signal, handler: libc::sighandler_t) -> libc::sigaction {
+    let mut new = swap_action(signal, None);
     (new.sa_sigaction, new.sa_flags) = (handler, 0);
-    swap_action(signal, Some(&new));
+    swap_action(signal, Some(&new))
+}
+
+fn with_handler(signal: Signal, handler: libc::sighandler_t, work: impl FnOnce()) {
+    let old = set_handler(signal, handler);
     work();
     swap_action(signal, Some(&old));
 }

@@ -17,7 +17,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub enum Exit {
     /// It exited with this status.
     Code(u8),
-    /// This signal killed it. On a terminal of its own, that shows as the status 128 + N.
+    /// This signal killed it. On a terminal of its own, any but SIGINT shows as the status 128 + N.
     Signal(u8),
     /// Its time ran out.
     TimedOut,
@@ -102,7 +102,7 @@ impl Process {
         };
         self.exit = Some(exit);
         let interrupt = self.foreground.as_mut().and_then(Foreground::end);
-        self.interrupt = interrupt.filter(|_| self.died_of(Signal::INT));
+        self.interrupt = interrupt.filter(|_| status.signal() == Some(Signal::INT.as_raw()));
         Ok(exit)
     }
 
@@ -112,18 +112,21 @@ impl Process {
     ///
     /// If the system cannot wait for it.
     pub async fn terminate(&mut self) -> io::Result<Exit> {
-        let group = self.group;
-        send(group, Signal::TERM);
-        send(group, Signal::CONT);
+        let job = self.foreground.as_ref().and_then(Foreground::job);
+        let groups = [self.group, job.filter(|&job| job != self.spawned).unwrap_or(self.group)];
+        let groups = &groups[usize::from(groups[0] == groups[1])..];
+        for signal in [Signal::TERM, Signal::CONT] {
+            groups.iter().for_each(|&group| send(group, signal));
+        }
         send(self.spawned, Signal::CONT);
         let all_gone = async {
             let _ = self.wait().await;
-            while test_kill_process_group(group).is_ok() {
+            while groups.iter().any(|&group| test_kill_process_group(group).is_ok()) {
                 sleep(Duration::from_millis(10)).await;
             }
         };
         if timeout_at(Instant::now() + GRACE, all_gone).await.is_err() {
-            send(group, Signal::KILL);
+            groups.iter().for_each(|&group| send(group, Signal::KILL));
         }
         self.wait().await
     }

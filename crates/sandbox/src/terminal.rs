@@ -7,6 +7,7 @@ use std::{
 };
 
 use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
     fs::{Mode, OFlags},
     io::FdFlags,
     pty::{self, OpenptFlags},
@@ -59,6 +60,10 @@ impl Pty {
         self.controlling
     }
 
+    pub(crate) fn job(&self) -> Option<rustix::process::Pid> {
+        self.controlling.then(|| termios::tcgetpgrp(&self.master).ok()).flatten()
+    }
+
     pub(crate) fn resize(&self) {
         // A terminal that has gone away has no size to copy.
         let _ = termios::tcgetwinsize(self.outer)
@@ -98,6 +103,7 @@ impl Keyboard {
             if pty.controlling { stdio::stdin() } else { pty.outer }.try_clone_to_owned()?,
         )?;
         let before = termios::tcgetattr(&keys)?;
+        let typed = typed_ahead(keys.get_ref(), &before);
         let mut modes = before.clone();
         modes.make_raw();
         if !pty.controlling {
@@ -106,7 +112,7 @@ impl Keyboard {
             modes.output_modes = before.output_modes;
         }
         termios::tcsetattr(&keys, OptionalActions::Now, &modes)?;
-        Ok(Self { keys, master: pty.master.clone(), typed: Vec::with_capacity(4096), before })
+        Ok(Self { keys, master: pty.master.clone(), typed, before })
     }
 
     /// Passes keys on, and returns just before it passes on Ctrl-C. Safe to cancel.
@@ -132,6 +138,21 @@ impl Keyboard {
             }
         }
     }
+}
+
+/// The whole lines that are waiting. In raw mode a Ctrl-D among them would read as a zero byte.
+fn typed_ahead(terminal: &OwnedFd, modes: &Termios) -> Vec<u8> {
+    let mut typed = Vec::with_capacity(8192);
+    let waiting =
+        || poll(&mut [PollFd::new(terminal, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
+    while typed.len() < 4096 && modes.local_modes.contains(LocalModes::ICANON) && waiting() {
+        match rustix::io::read(terminal, rustix::buffer::spare_capacity(&mut typed)) {
+            Ok(1..) if typed.ends_with(b"\n") => {}
+            Ok(_) => typed.push(modes.special_codes[SpecialCodeIndex::VEOF]),
+            Err(_) => break,
+        }
+    }
+    typed
 }
 
 impl Drop for Keyboard {

@@ -10,13 +10,16 @@ use crate::{
 
 /// A reference, a template, a mask or a word for "nothing".
 pub(super) fn is_placeholder(value: &[u8]) -> bool {
+    static FORMAT: Class = Class::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-%s");
     let plain = |text: &[u8]| is_wordy(text) && !text.iter().any(u8::is_ascii_digit);
     let template = match value {
         [b'{', b'{', ..] | [b'#' | b'%', b'{' | b'(', ..] => !is_random(value),
         [b'{', .., b'}'] | [b'<', .., b'>'] => !is_random(value) || value.len() < 8,
         [b'{' | b'<' | b'[' | b'(' | b'`', rest @ ..] => plain(rest),
         [b'%', name @ .., b'%'] => is_variable(name),
-        [b'%', b's' | b'r' | b'v' | b'q', rest @ ..] => rest.len() < 4 || plain(rest),
+        [b'%', b's' | b'r' | b'v' | b'q', rest @ ..] => {
+            rest.len() < 4 || plain(rest) || FORMAT.all(rest)
+        }
         [b'$', rest @ ..] => is_variable(rest),
         _ => false,
     };
@@ -130,4 +133,11 @@ pub(super) fn is_prose(value: &[u8]) -> bool {
     let words = || value.split(|&b| b == b' ');
     words().count() < 3
         || words().any(|word| !word.iter().all(u8::is_ascii_lowercase) || is_among(word, WORDS))
+}
+
+/// UTF-8, which may end inside a character if it is the start of a long value.
+pub(super) fn is_text(value: &[u8]) -> bool {
+    value.is_ascii()
+        || std::str::from_utf8(value)
+            .map_or_else(|error| error.error_len().is_none() && value.len() > 16, |_| true)
 }

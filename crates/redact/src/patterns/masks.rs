@@ -136,8 +136,8 @@ const KEYWORDS: [&[&[u8; 4]]; 8] = [
     &[b"sig=", b"ure="],
 ];
 
-/// From `://`, `-BEGIN`, its base64, and the markers of two shapes. Their second bytes' low nibbles differ.
-const PAIRS: [&[u8; 2]; 5] = [b":/", b"-B", b"S0", b"Q~", b"ZD"];
+/// From `://` plain and escaped, `-BEGIN`, its base64, and the markers of two shapes. Their second bytes' low nibbles differ.
+const PAIRS: [&[u8; 2]; 6] = [b":/", b":\\", b"-B", b"S0", b"Q~", b"ZD"];
 
 const fn set_table(shift: u8) -> [u8; 16] {
     let mut table = [0; 16];

@@ -136,7 +136,7 @@ impl Search<'_> {
             } else {
                 self.consider(run)?;
             }
-            self.at = end;
+            self.at = self.at.max(end);
         }
         // With no `END` in sight, only what directly follows the body can be the rest of it.
         self.short = self.short.filter(|run| {
@@ -157,7 +157,12 @@ impl Search<'_> {
         // In a JSON log, the names of the other fields end with a quote too.
         let quoted = matches!(next, b'"' | b'\'') && !text.ends_with(b"=");
         let padded = ends_line && !quoted && text.len().is_multiple_of(4);
-        if generated || padded || (ends_line && run.adjacent && self.short.is_none()) {
+        // A lone `+` is a diff's, and `abcdef...wxyz` is a partial mask.
+        let masked = text.len() <= 6 && self.input.has(run.end, b"...")?;
+        let last = ends_line && run.adjacent && self.short.is_none() && text != b"+";
+        if masked {
+            self.at = usize::MAX;
+        } else if generated || padded || last {
             match &mut self.short {
                 Some(short) if run.adjacent => short.end = run.end,
                 Some(short) if short.adjacent => {}

@@ -79,6 +79,8 @@ pub(super) fn syntax(separator: Separator, name: &[u8], before: &[u8]) -> Option
             Syntax::Query
         }
         Separator::Tight if capitals => Syntax::Env,
+        // A sentence that ends with a flag.
+        Separator::Space if name.ends_with(b".") => return None,
         Separator::Tight | Separator::Space | Separator::Comma if flag => Syntax::Flag,
         Separator::Tight if matches!(before, [] | [.., ..b' ' | b';']) => Syntax::Env,
         Separator::Tight | Separator::Equals => Syntax::Code,

@@ -47,7 +47,7 @@ pub(super) struct Triggers {
     pub(super) words: Vec<Trigger>,
     /// Ends of names that may hold a keyword.
     pub(super) names: Vec<Trigger>,
-    /// `:/`, `-B` and `S0`.
+    /// `:/`, `:\`, `-B` and `S0`.
     pub(super) marks: Vec<Trigger>,
     from: usize,
     groups: Vec<Group>,
@@ -106,7 +106,9 @@ impl Triggers {
                         );
                         if has(&markers, at) {
                             match text[at..] {
-                                [b':', b'/', ..] | [b'-' | b'S', ..] => self.marks.push(plain),
+                                [b':', b'/' | b'\\', ..] | [b'-' | b'S', ..] => {
+                                    self.marks.push(plain)
+                                }
                                 _ => self.add_shapes(text, at),
                             }
                         }

@@ -2,7 +2,7 @@
 
 use super::{
     Policy,
-    lookalike::is_placeholder,
+    lookalike::{is_placeholder, is_text},
     rule,
     scan::{Hit, Holding, Input, Scan, Stop, require},
     triggers::Trigger,
@@ -26,9 +26,12 @@ static UNESCAPED: Class = Class::visible_but(b"\"'`<>\\@:");
 
 /// Tries the `://` at the trigger.
 pub(super) fn at(input: Input<'_>, trigger: Trigger) -> Scan<Hit> {
-    require(input.has(trigger.at(), b"://")? && ALNUM.has(input.before(trigger.at())))?;
-    let (start, end) = userinfo(input, trigger.at() + 3)?;
-    require(!is_placeholder(&input.text[start..end]))?;
+    require(ALNUM.has(input.before(trigger.at())))?;
+    // JSON may escape the slashes.
+    let slashes: &[u8] = if input.byte(trigger.at() + 1)? == b'/' { b"://" } else { br":\/\/" };
+    require(input.has(trigger.at(), slashes)?)?;
+    let (start, end) = userinfo(input, trigger.at() + slashes.len())?;
+    require(is_text(&input.text[trigger.at()..end]) && !is_placeholder(&input.text[start..end]))?;
     Ok(Hit::new(start..end, Claim::Context(rule::USERINFO), None))
 }
 

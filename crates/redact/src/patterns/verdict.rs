@@ -3,7 +3,7 @@
 use super::{
     lookalike::{
         is_constant, is_expression, is_filler, is_hex_number, is_label, is_placeholder, is_prose,
-        is_public, is_reference, is_usage,
+        is_public, is_reference, is_text, is_usage,
     },
     value::Extent,
 };
@@ -69,7 +69,9 @@ impl Site<'_> {
             (Meaning::Password, _) | (_, Syntax::Env) => 6,
             _ => 8,
         };
-        if value.len() < shortest {
+        // Compressed data has a short name and a separator every few megabytes.
+        let chance = self.name.len() < 8 && !(is_text(value) && is_text_end(next));
+        if value.len() < shortest || chance {
             return false;
         }
         let shape = shape(value);
@@ -167,6 +169,10 @@ impl Site<'_> {
             && !is_masked(value)
             && !(self.meaning == Meaning::Neutral && (value[0] == b'/' || value.contains(&b':')))
     }
+}
+
+fn is_text_end(byte: u8) -> bool {
+    byte >= b' ' || matches!(byte, 0 | b'\t' | b'\n' | b'\r' | 0x1b)
 }
 
 /// Letters and digits that may read as words by chance, but that nobody would write as a name.

@@ -129,6 +129,7 @@ fn headers_urls_and_flags() {
         "https://@@@h/r.git",
         "https://@@@h:8443/r",
         "amqp://a@b.c:@@@h:1",
+        r"postgres:\/\/u:@@@h\/x",
     ];
     assert_masks("url-credential", &secret, &urls);
     assert_masks("url-credential", &format!("/{secret}"), &["postgres://u:@@@h/db"]);
@@ -193,6 +194,22 @@ fn a_private_key_behind_line_numbers_keeps_them() {
     };
     let expected = number(&case.replace("@@", &["[REDACTED:private-key]"; 3].join("\n")));
     assert_eq!(clean(&Redactor::default(), number(&case.replace("@@", &body))), expected);
+}
+
+#[test]
+fn a_private_key_in_a_diff_keeps_its_last_line() {
+    let case = format!("+{}", pem("PRIVATE KEY", "\n+", "").0).replacen("+@@", "@@", 1);
+    assert_masks("private-key", &format!("+{}", opaque(64)), &[&case]);
+}
+
+#[test]
+fn a_partly_masked_private_key_is_not_masked_again() {
+    let (case, body) = pem("PRIVATE KEY", "\n", "FAKE");
+    let redactor = Redactor::builder().mask(keyfold_redact::MaskStyle::Partial).build();
+    assert_eq!(
+        clean(&redactor, case.replace("@@", &body)),
+        case.replace("@@", &format!("{}...FAKE", &body[..6]))
+    );
 }
 
 #[test]

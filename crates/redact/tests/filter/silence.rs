@@ -46,7 +46,7 @@ fn a_prompt_does_not_hang() {
         "listening on http://localhost:8080",
         "Authorization: Bearer ",
         "a <memory-con",
-        "\x1b[1m> \x1b[0",
+        "\x1b[1m> \x1b[0m",
     ] {
         assert_eq!(paused(&redactor, prompt, "\n"), (prompt.into(), format!("{prompt}\n")));
     }

@@ -40,6 +40,8 @@ fn code_metadata_and_references() {
         &format!("ssh_key: \"ssh-ed25519 AAAAC3Nza{random}\""),
         r#"if line == "-----BEGIN PRIVATE KEY-----" { parse_the_key(rest) }"#,
         "+1700000000",
+        "use --ask-password. This is safer",
+        "Authorization: %s4-HMAC-SHA256",
         "--- PASS: TestParse2/empty (0.00s)\nPASS=1234 FAIL=0",
         "  --password string   the password\n  -p, --password TEXT\nuse the --password option.",
         r#""parse-passwd": "^1.0.0""#,
@@ -90,6 +92,18 @@ fn binary_data_and_harmless_base64() {
             "input {n}"
         );
     }
+}
+
+#[test]
+fn a_keyword_that_turns_up_in_compressed_data() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut changed = 0;
+    for start in ["pw:", "PW=", "\npw=", "a://"].into_iter().cycle().take(20_000) {
+        let input: Vec<u8> = start.bytes().chain((0..64).map(|_| rng.u8(..))).collect();
+        changed += usize::from(Redactor::default().redact(&input) != input);
+    }
+    // Such a start turns up once in a few megabytes, so this is once in gigabytes.
+    assert!(changed <= 20, "{changed}");
 }
 
 #[test]
