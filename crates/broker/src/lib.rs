@@ -10,6 +10,12 @@
 //! let key = scope.run(async { get_secret("OPENAI_API_KEY") }).await?;
 //! # Ok(()) }
 //! ```
+//!
+//! A [`Secret`] cannot end up in JSON by accident:
+//!
+//! ```compile_fail,E0277
+//! serde_json::to_string(&keyfold_broker::Secret::from("fake"));
+//! ```
 #![forbid(unsafe_code)]
 
 mod admin;

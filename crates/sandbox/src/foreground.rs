@@ -52,6 +52,8 @@ pub(crate) struct Foreground {
     terminal: Option<File>,
     /// Whether the child's group has been made that terminal's foreground group.
     lent: bool,
+    /// Whether Ctrl-Z was passed on. A child that was stopped already never acts on it.
+    suspending: bool,
     interrupt: Option<Interrupt>,
     /// The first is the one that may get the keyboard.
     ptys: Vec<Pty>,
@@ -72,6 +74,7 @@ impl Foreground {
             signals,
             terminal,
             lent: false,
+            suspending: false,
             interrupt: None,
             ptys: Vec::new(),
             keyboard: None,
@@ -142,6 +145,7 @@ impl Foreground {
                     }
                     continue;
                 }
+                Signal::TSTP => self.suspending = true,
                 Signal::WINCH => self.ptys.iter().for_each(Pty::resize),
                 Signal::INT if self.has_terminal() => {
                     self.interrupt = Some(Interrupt { unseen: false })
@@ -184,7 +188,8 @@ impl Foreground {
         if self.terminal.is_none() || (cause == Signal::STOP && !self.has_session()) {
             return;
         }
-        let wants_terminal = matches!(cause, Signal::TTIN | Signal::TTOU);
+        let suspending = std::mem::take(&mut self.suspending);
+        let wants_terminal = matches!(cause, Signal::TTIN | Signal::TTOU) && !suspending;
         if !wants_terminal {
             sleep(LAST_OUTPUT).await;
         }

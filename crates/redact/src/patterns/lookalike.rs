@@ -58,16 +58,18 @@ fn is_variable(name: &[u8]) -> bool {
 
 /// A URL, a digest, a version or the public half of a key. PEM blocks and URLs have their own rules.
 pub(super) fn is_public(value: &[u8]) -> bool {
+    static VERSION: Class = Class::of(b"0123456789.^~<>=*%");
+    let version = VERSION.all(value) && value.contains(&b'.');
+    has_public_start(value) || version || (value.contains(&b':') && scheme_end(value).is_some())
+}
+
+pub(super) fn has_public_start(value: &[u8]) -> bool {
     #[rustfmt::skip]
     const STARTS: [&[u8]; 15] = [
         b"-----BEGIN", b"ssh-", b"ecdsa-", b"AAAAB3Nza", b"AAAAC3Nza", b"age1", b"pk_live_", b"pk_test_",
         b"sha256:", b"SHA256:", b"sha256-", b"sha384-", b"sha512-", b"arn:", b"ref+",
     ];
-    static VERSION: Class = Class::of(b"0123456789.^~<>=*%");
-    let known =
-        STARTS.iter().any(|start| value.get(..4) == Some(&start[..4]) && value.starts_with(start));
-    let version = VERSION.all(value) && value.contains(&b'.');
-    known || version || (value.contains(&b':') && scheme_end(value).is_some())
+    STARTS.iter().any(|start| value.get(..4) == Some(&start[..4]) && value.starts_with(start))
 }
 
 /// A call, an index, a type, a pointer or a path to a field. `next` is the byte after it.

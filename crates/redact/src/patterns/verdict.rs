@@ -2,8 +2,8 @@
 
 use super::{
     lookalike::{
-        is_constant, is_expression, is_filler, is_hex_number, is_label, is_placeholder, is_prose,
-        is_public, is_reference, is_text, is_usage,
+        has_public_start, is_constant, is_expression, is_filler, is_hex_number, is_label,
+        is_placeholder, is_prose, is_public, is_reference, is_text, is_usage,
     },
     value::Extent,
 };
@@ -85,7 +85,7 @@ impl Site<'_> {
         }
         if shape == Shape::Random && value.len() >= 16 && next <= b'"' && ALNUM.all(value) {
             // The usual case needs few of the checks below.
-            return !is_public(value) && !is_hex_number(value) && !is_filler(value);
+            return !has_public_start(value) && !is_hex_number(value) && !is_filler(value);
         }
         if is_public(value) || is_path(value) {
             return false;
