@@ -88,7 +88,8 @@ def main() -> None:
     throughput, scaling, messages, ordinary, reads = [], [], [], [], []
     for name, path in real.items():
         check_masks(path)
-        few, ours, many, rg = speeds([redact(10), redact(1000), redact(10_000), RIPGREP], path, 9)
+        commands = [redact(10), redact(1000), redact(10_000), redact(1001), RIPGREP]
+        few, ours, many, short, rg = speeds(commands, path, 9)
         [kingfisher] = speeds([KINGFISHER], path, 3)
         hermes = figures([sys.executable, Path(__file__).with_name("hermes.py"), path])
         library = figures([sys.argv[1], HOME, "v1000", path])
@@ -97,7 +98,7 @@ def main() -> None:
             for p in (rg, kingfisher, 1000 / hermes["byte"])
         ]
         throughput.append([name, f"{ours:.0f}", *peers])
-        scaling.append([name, f"{few:.0f}", f"{many:.0f}", f"{few / many:.2f}x"])
+        scaling.append([name, f"{few:.0f}", f"{many:.0f}", f"{few / many:.2f}x", f"{short:.0f}"])
         ratio = hermes["message"] / library["message"]
         messages.append(
             [
@@ -110,7 +111,7 @@ def main() -> None:
         ordinary.append(ours)
         reads.append((library["get_secret"], hermes["get_secret"]))
     table(["MB/s", "keyfold", "ripgrep", "kingfisher", "Hermes"], throughput)
-    table(["MB/s", "10 values", "10,000 values", "slower by"], scaling)
+    table(["MB/s", "10 values", "10,000 values", "slower by", "1,000 and a short one"], scaling)
     table(["ns for 200 bytes", "`redact`", "`feed`", "Hermes"], messages)
 
     hard = {name: speeds([redact(1000)], path, 3)[0] for name, path in hostile.items()}

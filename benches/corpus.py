@@ -132,6 +132,7 @@ def hostile() -> dict[str, Path]:
         "values cut to 19 bytes": lambda value: value[:19] + " ",
         "short tokens": lambda _: f"ghp_{token(12)} sk-{token(9)} AKIA{token(9)} eyJ{token(20)} ",
         "harmless assignments": lambda _: 'api_key = load_key() token: None "password": "" ',
+        "keywords back to back": lambda _: "key=" * 8 + " pw:a;token ",
         "unclosed tags": lambda _: "<memory-context> and <memory-contex ",
         "known values": lambda value: value + "\n",
         "unknown tokens": lambda _: f"ghp_{token(36)}\n",
@@ -145,12 +146,15 @@ def hostile() -> dict[str, Path]:
 
 
 def home() -> Path:
-    """A home with the profiles `v10`, `v50`, `v1000` and `v10000`, and each one's raw values."""
+    """A home with the profiles `v10`, `v50`, `v1000` and `v10000`, and each one's raw values.
+
+    `v1001` has a 6-byte password too.
+    """
     root = WORK / "home"
-    for count in (10, 50, 1000, 10_000):
+    for count in (10, 50, 1000, 1001, 10_000):
         folder = root / "profiles" / f"v{count}"
         folder.mkdir(parents=True, exist_ok=True)
-        known = values(count)
+        known = [*values(1000), "fakepw"] if count == 1001 else values(count)
         lines = (f"SERVICE_{n}_TOKEN={value}\n" for n, value in enumerate(known))
         (folder / ".env").write_text("".join(lines))
         (folder / "values.txt").write_text("\n".join(known) + "\n")

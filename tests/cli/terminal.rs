@@ -90,7 +90,7 @@ fn a_hidden_prompt_works() {
 #[test]
 fn a_new_size_and_ctrl_c_reach_the_command() {
     let mut terminal = Terminal::new();
-    terminal.start("trap 'stty size' WINCH; echo on.; while :; do sleep 0.05; done", "");
+    terminal.start("trap 'exec sh -c \"echo $(stty size); exec sleep 600\"' WINCH; echo on.; while :; do sleep 0.05; done", "");
     terminal.expect("on.");
     terminal.resize(40, 120);
     terminal.expect("40 120");
@@ -226,7 +226,8 @@ fn closing_the_terminal_lets_the_command_clean_up() {
 fn ctrl_z_suspends_and_fg_resumes() {
     for rest in ["", "| cat"] {
         let mut terminal = Terminal::new();
-        terminal.start("echo on.; read typed; echo \"got $typed.\"", rest);
+        terminal.start("read first; echo on.; read typed; echo \"got $typed.\"", rest);
+        terminal.press("go\n");
         terminal.expect("on.");
         terminal.press("\x1a");
         terminal.expect("Stopped");

@@ -221,6 +221,7 @@ fn in_base64(input: Input<'_>, start: usize, prefix: &[u8]) -> Scan<bool> {
                 && !line.starts_with(prefix)
                 && blob(line)
                 && !HEX.all(line)
+                && !line.contains(&b'=')
                 && input.run(line_start, &BASE64, 80)? - line_start == line.len()
         }
         _ => false,
