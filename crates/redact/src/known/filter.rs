@@ -2,8 +2,10 @@
 
 use fearless_simd::{Simd, mask32x8, prelude::*, u8x32, u32x8};
 
-use crate::block::Blocks;
+use crate::block::{Blocks, first_word, look_up};
 
+/// With more grams than this, too many share a bit of the nibble tables.
+const FEW: usize = 16;
 /// Odd, with well-mixed bits.
 const FIRST: u32 = 0x9e37_79b1;
 const SECOND: u32 = 0x85eb_ca6b;
@@ -12,6 +14,9 @@ pub(super) struct Filter {
     words: Box<[u32]>,
     /// Which byte the gram's last 4 start at.
     skew: usize,
+    /// While there are few grams: for each of their first 4 bytes and each low nibble, a bit for
+    /// each gram that has it, some grams sharing one.
+    nibbles: Option<[[u8; 16]; 4]>,
 }
 
 impl Filter {
@@ -19,7 +24,11 @@ impl Filter {
     pub(super) fn new(len: usize, count: usize) -> Self {
         // A big table is pushed out of the cache by the text, which costs more than false hits do.
         let words = (count * 4).clamp(64, 1 << 16).max(count / 2).min(1 << 22).next_power_of_two();
-        Self { words: vec![0; words].into(), skew: len - 4 }
+        Self {
+            words: vec![0; words].into(),
+            skew: len - 4,
+            nibbles: (count <= FEW).then_some([[0; 16]; 4]),
+        }
     }
 
     /// The gram's word, and its bits. `suspects` does the same for 8 grams at once.
@@ -40,6 +49,9 @@ impl Filter {
     pub(super) fn insert(&mut self, gram: u64) {
         let (word, bits) = self.locate(gram);
         self.words[word] |= bits;
+        for (table, byte) in self.nibbles.iter_mut().flatten().zip(gram.to_le_bytes()) {
+            table[usize::from(byte & 15)] |= 1 << (word % 8);
+        }
     }
 
     pub(super) fn may_hold(&self, gram: u64) -> bool {
@@ -56,11 +68,34 @@ impl Filter {
         stride: usize,
         found: &mut Vec<u32>,
     ) {
+        if let (1, Some(nibbles)) = (stride, self.nibbles) {
+            return self.sift(simd, bytes, nibbles, found);
+        }
         if stride == 8 {
             return self.probe::<S, 8>(simd, bytes, 0, found);
         }
         for phase in (0..4).step_by(stride) {
             self.probe::<S, 4>(simd, bytes, phase, found);
+        }
+    }
+
+    /// Tries every byte by table lookups in vectors, which is much cheaper than hashing there.
+    #[inline(always)]
+    fn sift<S: Simd>(&self, simd: S, bytes: &[u8], nibbles: [[u8; 16]; 4], found: &mut Vec<u32>) {
+        let mut blocks = Blocks::<35>::of(bytes);
+        for base in (0..bytes.len()).step_by(32) {
+            let (block, mut grams) = (blocks.at(base), u8x32::splat(simd, u8::MAX));
+            for (at, table) in nibbles.into_iter().enumerate() {
+                grams &= look_up(table, u8x32::from_slice(simd, &block[at..at + 32]) & 15);
+            }
+            let mut hits = !grams.simd_eq(0).to_bitmask() as u32;
+            while hits != 0 {
+                let at = hits.trailing_zeros() as usize;
+                hits &= hits - 1;
+                if self.may_hold(first_word(&block[at..])) {
+                    note(found, base + at, bytes.len());
+                }
+            }
         }
     }
 

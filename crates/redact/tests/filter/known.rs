@@ -247,3 +247,14 @@ fn a_short_message_is_safe_whatever_the_filter_holds() {
         assert_eq!(knowing(&value).redact_str("ok"), "ok");
     }
 }
+
+#[test]
+fn few_or_many_short_values() {
+    for count in [1, 4, 300] {
+        let value = |n: u32| format!("f{n:03}k");
+        let builder = (0..count).fold(Redactor::builder(), |b, n| b.secret("V", &value(n).into()));
+        let input: String = (0..=count).map(|n| value(n) + " ").collect();
+        let expected = format!("{MASK} ").repeat(count as usize) + &value(count) + " ";
+        assert_eq!(clean(&builder.build(), input), expected);
+    }
+}
