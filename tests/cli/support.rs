@@ -1,6 +1,7 @@
 use std::{
     fs,
     io::{Read, Write},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
@@ -53,6 +54,7 @@ impl Scratch {
         command.args(args).current_dir(self.path("")).env_clear();
         command.env("PATH", path).env("HOME", self.path("")).env("KEYFOLD_HOME", self.path("home"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        with_default_signals(&mut command);
         command
     }
 
@@ -91,6 +93,20 @@ impl Ran {
         assert!(self.code == code && self.out.is_empty(), "{self:?}");
         assert!(mentions.iter().all(|text| self.err.contains(text)), "{self:?}");
         assert!(!self.err.contains("fake"), "a value is in {self:?}");
+    }
+}
+
+/// Under `nohup` or as a background job, the tests would pass ignored signals on.
+#[expect(unsafe_code, reason = "a child's signals can only be reset between fork and exec")]
+fn with_default_signals(command: &mut Command) {
+    // SAFETY: `signal` is safe to call after a fork, and installs no handler here.
+    unsafe {
+        command.pre_exec(|| {
+            for signal in 1..32 {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            Ok(())
+        });
     }
 }
 
