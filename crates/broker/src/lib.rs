@@ -39,7 +39,7 @@ pub use keyfold_core::{
     spawn, spawn_blocking, spawn_thread,
 };
 pub use keyfold_redact as redact;
-pub use keyfold_sandbox::{Attach, Exit, Interrupt, LaunchError, widen_pipe};
+pub use keyfold_sandbox::{Attach, Exit, Interrupt, LaunchError, same_file, widen_pipe};
 pub use keyfold_store::{Glob, Home, Link, Policy, StoreError, Variable};
 pub use profile::{Masking, Profile};
 pub use relay::Outcome;

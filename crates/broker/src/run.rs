@@ -72,10 +72,11 @@ impl Broker {
         let profile = self.profile_in(&request.profile, resolved.as_deref())?;
         let mut env = inherited(&profile, request.inherit_env);
         let known = teach_inherited(profile.teach(Redactor::builder()), &profile, &env);
-        let redactor = known.clone().mask(request.mask).build();
         // The log never gets a partial mask, which shows part of a value.
-        let for_log =
-            if request.mask == MaskStyle::Label { redactor.clone() } else { known.build() };
+        let styled =
+            (request.mask != MaskStyle::Label).then(|| known.clone().mask(request.mask).build());
+        let for_log = known.build();
+        let redactor = styled.unwrap_or_else(|| for_log.clone());
 
         let record = Record {
             subject: Some(request.command.shown(&for_log)),

@@ -11,7 +11,7 @@ use std::{
 use keyfold_broker::{
     Broker, Filter, Profile, StoreError,
     redact::{IDLE, Policy, Redactor, Report, Stream, Tag},
-    widen_pipe,
+    same_file, widen_pipe,
 };
 use rustix::{buffer::spare_capacity, event::PollFlags, io::retry_on_intr, stdio};
 
@@ -127,8 +127,7 @@ impl Pipe {
         let failed = |source: io::Error| CliError::Read { name: name.into(), source };
         let ready = |limit| console::wait(source, PollFlags::IN, limit).map_err(failed);
         let is_file = console::is_file(source);
-        let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
-        if is_file && identity(source) == identity(stdio::stdout()) {
+        if is_file && same_file(source, stdio::stdout()) {
             return Err(CliError::InputIsOutput(name.into()));
         }
         widen_pipe(source);

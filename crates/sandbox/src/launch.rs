@@ -164,7 +164,8 @@ fn stand_in(
     Ok((stdout, stderr))
 }
 
-fn same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
+/// Whether two descriptors lead to one file, pipe or terminal.
+pub fn same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
     let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
     identity(a).is_some_and(|a| Some(a) == identity(b))
 }

@@ -9,6 +9,6 @@ mod process;
 mod terminal;
 
 pub use foreground::Interrupt;
-pub use launch::{Attach, Launch, LaunchError, Started};
+pub use launch::{Attach, Launch, LaunchError, Started, same_file};
 pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};

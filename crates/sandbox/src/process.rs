@@ -113,8 +113,8 @@ impl Process {
     /// If the system cannot wait for it.
     pub async fn terminate(&mut self) -> io::Result<Exit> {
         let job = self.foreground.as_ref().and_then(Foreground::job);
-        let groups = [self.group, job.filter(|&job| job != self.spawned).unwrap_or(self.group)];
-        let groups = &groups[usize::from(groups[0] == groups[1])..];
+        let job = job.filter(|&job| job != self.spawned && job != self.group);
+        let groups: Vec<_> = [self.group].into_iter().chain(job).collect();
         for signal in [Signal::TERM, Signal::CONT] {
             groups.iter().for_each(|&group| send(group, signal));
         }
