@@ -1,5 +1,5 @@
 //! Times the library on small inputs, and prints nanoseconds a call as JSON. `benches/run` starts
-//! it beside the peers: `in_process HOME PROFILE TEXT_FILE`.
+//! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`.
 
 use std::{error::Error, hint::black_box, time::Instant};
 
@@ -25,6 +25,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("this is one part of the benchmark: start it with benches/run".into());
     };
     let (broker, name) = (Broker::open(Home::at(home))?.multiplexed(), profile.parse()?);
+    if text == "--lease" {
+        let pool = broker.pool(&name, &"openrouter".parse()?)?;
+        pool.lease()?;
+        let lease = nanoseconds(1_000_000, |_| drop(black_box(pool.lease())));
+        println!("{}", serde_json::json!({"lease": lease}));
+        return Ok(());
+    }
     let (redactor, text) = (broker.profile(&name)?.redactor(), std::fs::read(text)?);
     let message = |n: usize| &text[n * (text.len() / MESSAGES)..][..MESSAGE_BYTES];
 

@@ -34,6 +34,29 @@ fn broken_files() {
 }
 
 #[test]
+fn wrong_pool_settings() {
+    let cases = [
+        ("[pools.opnai]", "did you mean \"openai\""),
+        ("[pools.openai]\nstrategy = 'fake'", "`round_robin`"),
+        ("[pools.openai]\nstrategi = 'random'", "`strategy`"),
+        ("[pools.openai]\nsources = ['fake']", "env:NAME"),
+        ("[pools.openai]\nsources = ['claude_code']", "is for anthropic"),
+        ("[pools.openai]\nvariable = 'PATH'", "cannot be used"),
+        ("[pools.openai]\nvariable = 'A'\n[pools.xai]\nvariable = 'A'", "one variable"),
+        ("[pools.nous]\ntoken_url = 'http://fake.example/token'", "https"),
+        ("[pools.nous]\nbase_url = 'https://u:fake@host.example'", "no password"),
+        ("[[pools.openai]]", "a table"),
+        ("refs = ['acme/*']", "keyring://SERVICE/USER"),
+        ("[commands.op]\nargv = 'op read fake'", "a list"),
+    ];
+    for (policy, mention) in cases {
+        let scratch = Scratch::new();
+        scratch.write(POLICY, policy);
+        scratch.run("echo ran").fails(125, &["profile.toml:", mention, "hint:"]);
+    }
+}
+
+#[test]
 fn wrong_profile_names() {
     let scratch = Scratch::new();
     scratch

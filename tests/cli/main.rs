@@ -3,11 +3,20 @@
 
 mod audit;
 mod bad_input;
+mod durability;
+mod import;
+mod logins;
 mod manual;
+mod pools;
 mod profiles;
 mod redact;
+mod references;
+mod removal;
 mod run;
+mod sealing;
 mod signals;
+mod stores;
 mod support;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod token_server;

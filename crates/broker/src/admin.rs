@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use keyfold_core::ProfileName;
-use keyfold_store::Link;
+use keyfold_store::{Document, Link};
 
-use crate::{Broker, BrokerError, audit::Record};
+use crate::{Broker, BrokerError};
 
 impl Broker {
     /// Makes an empty profile, and returns the path of its `.env`.
@@ -14,7 +14,8 @@ impl Broker {
     ///
     /// If it exists or the home cannot be written.
     pub fn create_profile(&self, name: &ProfileName) -> Result<PathBuf, BrokerError> {
-        let env = self.home.create_profile(name)?;
+        self.profiles.store().create(name)?;
+        let env = self.home.profile_folder(name)?.join(Document::Env.name());
         self.changed(name, "profile.create", None).map(|()| env)
     }
 
@@ -24,7 +25,7 @@ impl Broker {
     ///
     /// If it does not exist or the home cannot be written.
     pub fn delete_profile(&self, name: &ProfileName) -> Result<(), BrokerError> {
-        self.home.delete_profile(name)?;
+        self.profiles.delete(name)?;
         self.changed(name, "profile.delete", None)
     }
 
@@ -34,8 +35,8 @@ impl Broker {
     ///
     /// If the file is not a valid policy; the old one then stays.
     pub fn apply_policy(&self, name: &ProfileName, file: &Path) -> Result<(), BrokerError> {
-        self.home.apply_policy(name, file)?;
-        self.changed(name, "profile.apply", Some(file))
+        self.profiles.apply_policy(name, file)?;
+        self.changed(name, "profile.apply", Some(&file.to_string_lossy()))
     }
 
     /// Stops or resumes the release of a profile's values. Running commands go on.
@@ -44,7 +45,7 @@ impl Broker {
     ///
     /// If it does not exist or the home cannot be written.
     pub fn set_suspended(&self, name: &ProfileName, suspended: bool) -> Result<(), BrokerError> {
-        self.home.set_suspended(name, suspended)?;
+        self.profiles.set_suspended(name, suspended)?;
         self.changed(name, if suspended { "profile.suspend" } else { "profile.resume" }, None)
     }
 
@@ -55,7 +56,7 @@ impl Broker {
     /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
     pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, BrokerError> {
         let folder = self.home.link(folder, name)?;
-        self.changed(name, "profile.link", Some(&folder)).map(|()| folder)
+        self.changed(name, "profile.link", Some(&folder.to_string_lossy())).map(|()| folder)
     }
 
     /// Ends a folder's link, and returns it.
@@ -66,18 +67,8 @@ impl Broker {
     pub fn unlink(&self, folder: &Path) -> Result<Link, BrokerError> {
         let link = self.home.unlink(folder)?;
         if let Ok(name) = link.profile.parse() {
-            self.changed(&name, "profile.unlink", Some(&link.folder))?;
+            self.changed(&name, "profile.unlink", Some(&link.folder.to_string_lossy()))?;
         }
         Ok(link)
-    }
-
-    fn changed(
-        &self,
-        name: &ProfileName,
-        action: &str,
-        path: Option<&Path>,
-    ) -> Result<(), BrokerError> {
-        let subject = path.map(|path| path.display().to_string());
-        self.audit().append(&Record { subject, ..self.record(name, action) })
     }
 }

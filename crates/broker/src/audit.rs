@@ -67,11 +67,11 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(profile: &ProfileName, caller: &str, action: &str) -> Self {
+    pub(crate) fn new(profile: &str, caller: &str, action: &str) -> Self {
         Self {
             version: VERSION,
             time: now(),
-            profile: profile.to_string(),
+            profile: profile.into(),
             caller: caller.into(),
             uid: rustix::process::getuid().as_raw(),
             pid: std::process::id(),

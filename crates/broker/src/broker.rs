@@ -1,10 +1,10 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use keyfold_core::{ProfileName, Scope, Secret};
-use keyfold_store::{Access, Home, Link, Settings};
+use keyfold_core::{ProfileName, Scope};
+use keyfold_store::{FileStore, Home, Link, Profiles};
 
 use crate::{
-    BrokerError, Profile,
+    BrokerError, Outline, Profile,
     audit::{AuditLog, Record},
 };
 
@@ -13,10 +13,9 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Broker {
     pub(crate) home: Home,
-    settings: Settings,
+    pub(crate) profiles: Profiles,
     audit: AuditLog,
     caller: String,
-    working_folder: Option<PathBuf>,
 }
 
 impl Broker {
@@ -28,7 +27,9 @@ impl Broker {
     pub fn open(home: Home) -> Result<Self, BrokerError> {
         let settings = home.settings()?;
         let audit = AuditLog::new(home.state().join("audit"), settings.audit_rotate_bytes());
-        Ok(Self { home, settings, audit, caller: "library".into(), working_folder: None })
+        let profiles =
+            Profiles::new(home.clone(), FileStore::new(home.clone()), settings.profile_defaults);
+        Ok(Self { home, profiles, audit, caller: "library".into() })
     }
 
     /// Declares that this process serves many tenants. From now on, in the whole process, a secret
@@ -48,7 +49,7 @@ impl Broker {
     /// Says where the caller works, as a resolved path. That picks among linked project folders.
     #[must_use]
     pub fn working_in(self, folder: PathBuf) -> Self {
-        Self { working_folder: Some(folder), ..self }
+        Self { profiles: self.profiles.working_in(folder), ..self }
     }
 
     /// The home.
@@ -68,75 +69,76 @@ impl Broker {
     /// If the links cannot be read.
     pub fn linked_profile(&self) -> Result<Option<ProfileName>, BrokerError> {
         let links = self.home.links()?;
-        let link = self.working_folder.as_deref().and_then(|folder| Link::holding(&links, folder));
+        let link = self.profiles.working_folder().and_then(|folder| Link::holding(&links, folder));
         Ok(link.and_then(|link| link.profile.parse().ok()))
     }
 
-    /// Loads a profile.
+    /// Loads a profile, and fetches its references.
     ///
     /// # Errors
     ///
-    /// If there is none of that name, or one of its files is not valid.
+    /// If there is none of that name, one of its files is not valid, or a value cannot be had.
     pub fn profile(&self, name: &ProfileName) -> Result<Profile, BrokerError> {
-        self.profile_in(name, None)
+        Ok(Profile::new(self.profiles.load(name, &|_| true)?))
     }
 
-    pub(crate) fn profile_in(
-        &self,
-        name: &ProfileName,
-        folder: Option<&Path>,
-    ) -> Result<Profile, BrokerError> {
-        let access = if keyfold_core::is_multiplexing() { Access::Shared } else { Access::Owner };
-        let folder = folder.or(self.working_folder.as_deref());
-        Ok(Profile(self.home.load(name, &self.settings, access, folder)?))
+    /// Loads a profile without fetching its references, so that it starts no program.
+    ///
+    /// # Errors
+    ///
+    /// As [`profile`](Self::profile).
+    pub fn outline(&self, name: &ProfileName) -> Result<Outline, BrokerError> {
+        Ok(Outline(self.profiles.load(name, &|_| false)?))
     }
 
-    /// A profile's values, to run code in.
+    /// The names of all profiles, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot be listed.
+    pub fn profile_names(&self) -> Result<Vec<ProfileName>, BrokerError> {
+        Ok(self.profiles.store().profiles()?)
+    }
+
+    /// A profile's values and its pools' picks, to run code in.
     ///
     /// # Errors
     ///
     /// If the profile does not load or is suspended, or the audit record cannot be written.
     pub fn scope(&self, name: &ProfileName) -> Result<Scope, BrokerError> {
-        let profile = self.profile(name)?;
+        let mut profile = self.profile(name)?;
         self.release(&profile, &self.record(name, "scope"))?;
-        Ok(profile.scope())
-    }
-
-    /// One of a profile's own values.
-    ///
-    /// # Errors
-    ///
-    /// As [`scope`](Self::scope), and if the profile has no such variable.
-    pub fn secret(&self, name: &ProfileName, variable: &str) -> Result<Secret, BrokerError> {
-        let profile = self.profile(name)?;
-        let found = profile.active().find(|candidate| candidate.name == variable);
-        // What was asked for may be a value pasted in place of a name.
-        let shown = || profile.redactor().redact_command(variable.as_bytes());
-        let subject = found.map_or_else(shown, |found| found.name.clone());
-        let record = Record { subject: Some(subject.clone()), ..self.record(name, "secret.get") };
-        let Some(found) = found else {
-            return Err(self.refuse(
-                record,
-                BrokerError::UnknownSecret { profile: name.clone(), name: subject },
-            ));
-        };
-        self.release(&profile, &record)?;
-        Ok(found.value.clone())
+        Ok(Scope::new(name.clone(), profile.values(&self.pools(name))?.set))
     }
 
     pub(crate) fn record(&self, profile: &ProfileName, action: &str) -> Record {
-        Record::new(profile, &self.caller, action)
+        Record::new(profile.as_str(), &self.caller, action)
+    }
+
+    /// A record of something that concerns every profile. No profile can have its log's name.
+    pub(crate) fn home_record(&self, action: &str) -> Record {
+        Record::new("_home", &self.caller, action)
+    }
+
+    /// Records a change that has been made.
+    pub(crate) fn changed(
+        &self,
+        name: &ProfileName,
+        action: &str,
+        subject: Option<&str>,
+    ) -> Result<(), BrokerError> {
+        self.audit.append(&Record { subject: subject.map(Into::into), ..self.record(name, action) })
     }
 
     /// Decides whether a profile's values may be handed out, and records that before they are.
-    pub(crate) fn release(&self, profile: &Profile, record: &Record) -> Result<(), BrokerError> {
+    pub(crate) fn release(&self, profile: &Outline, record: &Record) -> Result<(), BrokerError> {
         if profile.is_suspended() {
             return Err(self.refuse(record.clone(), BrokerError::Suspended(profile.name().clone())));
         }
         self.audit.append(record)
     }
 
-    fn refuse(&self, record: Record, cause: BrokerError) -> BrokerError {
+    pub(crate) fn refuse(&self, record: Record, cause: BrokerError) -> BrokerError {
         let denied = Record { verdict: "deny".into(), error: Some(cause.code().into()), ..record };
         self.audit.append(&denied).err().unwrap_or(cause)
     }

@@ -3,6 +3,7 @@
 use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use keyfold_core::ProfileName;
+use keyfold_pool::{PoolError, Status};
 use keyfold_store::{Glob, Home, files};
 use rustix::fs::Access;
 use serde::Serialize;
@@ -71,6 +72,21 @@ impl Checks {
                 format!("{} is not a writable folder, so nothing can be run", existing.display());
             self.add(Health::Error, "audit", message);
         }
+        match broker.master_key() {
+            Ok(None) => {}
+            Ok(Some(key)) if key.rotating => {
+                self.add(
+                    Health::Warning,
+                    "key",
+                    "a rotation is not finished\nhint: run `keyfold key rotate` again",
+                );
+            }
+            Ok(Some(key)) => match open_to_others(Path::new(&key.location)) {
+                Some(warning) => self.add(Health::Warning, "key", warning),
+                None => self.add(Health::Ok, "key", key.location),
+            },
+            Err(error) => self.add(Health::Error, "key", error),
+        }
         for stray in files::list(&home.profiles_folder())? {
             if home.profiles_folder().join(&stray).is_dir()
                 && let Err(error) = stray.parse::<ProfileName>()
@@ -103,8 +119,8 @@ impl Checks {
     fn profile(&mut self, profile: &Profile) {
         let subject = profile.name().as_str();
         let names = |masked: bool| {
-            let matching = profile.listing().filter(|(.., masking)| masking.is_masked() == masked);
-            let names: Vec<_> = matching.map(|(name, ..)| name).collect();
+            let matching = profile.listing().filter(|one| one.masking.is_masked() == masked);
+            let names: Vec<_> = matching.map(|one| one.name).collect();
             if names.is_empty() { "none".into() } else { names.join(", ") }
         };
         self.add(
@@ -118,20 +134,36 @@ impl Checks {
             warn(crate::BrokerError::Suspended(profile.name().clone()).to_string());
         }
         for folder in profile.links().iter().map(|link| &**link).chain([profile.folder()]) {
-            let env = folder.join(".env");
-            if env
-                .metadata()
-                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o077 != 0)
-            {
-                warn(format!("{} is open to other users\nhint: chmod 600 it", env.display()));
+            open_to_others(&folder.join(".env")).into_iter().for_each(&mut warn);
+        }
+        for (variable, _) in profile.valued().filter(|(variable, _)| variable.removed) {
+            let (name, place) = (&variable.name, variable.place());
+            warn(format!(
+                "{name} at {place} holds a removed value, which no command gets\nhint: delete the line"
+            ));
+        }
+        for roster in &profile.rosters {
+            let provider = &roster.provider;
+            if roster.variable.is_none() && !roster.members.is_empty() {
+                warn(PoolError::VariableTaken(provider.clone()).to_string());
+            }
+            for member in &roster.members {
+                if let status @ (Status::Dead | Status::Expired | Status::Missing) =
+                    member.status(keyfold_pool::now())
+                {
+                    let (id, status) = (&member.identity.id, status.name());
+                    warn(format!(
+                        "{provider} entry {id} is {status}\nhint: see `keyfold auth status {provider}`"
+                    ));
+                }
             }
         }
         let redactor = profile.redactor();
-        for variable in profile.active().filter(|variable| !variable.value.expose().is_empty()) {
-            let (name, value) = (&variable.name, variable.value.expose());
+        for (variable, secret) in profile.active().filter(|(_, value)| !value.expose().is_empty()) {
+            let (name, value) = (&variable.name, secret.expose());
             let meant =
                 Glob::any(profile.policy().secret(), name) || keyfold_redact::names_a_secret(name);
-            let masking = Masking::of(profile.policy(), name, &variable.value);
+            let masking = Masking::of(profile.policy(), name, secret);
             let is_switch =
                 value.len() == 1 || masking == Masking::Judged(keyfold_redact::Secrecy::Setting);
             let expected =
@@ -144,11 +176,17 @@ impl Checks {
             let globs = std::slice::from_ref(glob);
             let text = String::from(glob.clone());
             let passed = text.contains(['*', '?']) || Glob::any(profile.policy().pass_env(), &text);
-            if !passed && !profile.listing().any(|(name, ..)| Glob::any(globs, name)) {
+            if !passed && !profile.listing().any(|one| Glob::any(globs, one.name)) {
                 warn(format!(
                     "`secret` lists {text}, which the profile does not set\nhint: check its spelling"
                 ));
             }
         }
     }
+}
+
+fn open_to_others(path: &Path) -> Option<String> {
+    let file = path.metadata().ok()?;
+    (file.is_file() && file.permissions().mode() & 0o077 != 0)
+        .then(|| format!("{} is open to other users\nhint: chmod 600 it", path.display()))
 }

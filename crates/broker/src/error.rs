@@ -1,8 +1,11 @@
 use std::io;
 
 use keyfold_core::ProfileName;
+use keyfold_pool::PoolError;
 use keyfold_sandbox::LaunchError;
 use keyfold_store::StoreError;
+
+use crate::ImportError;
 
 /// Why the broker did not do what was asked. It never holds a value.
 #[derive(Debug, thiserror::Error)]
@@ -11,10 +14,19 @@ use keyfold_store::StoreError;
 pub enum BrokerError {
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error("profile \"{0}\" is suspended\nhint: `keyfold profile resume {0}` ends that")]
+    #[error(transparent)]
+    Pool(PoolError),
+    #[error(transparent)]
+    Import(#[from] ImportError),
+    #[error("{}", PoolError::Suspended(.0.clone()))]
     Suspended(ProfileName),
     #[error("profile \"{profile}\" has no {name}\nhint: see `keyfold secret list -p {profile}`")]
     UnknownSecret { profile: ProfileName, name: String },
+    #[error(
+        "the .env of profile \"{profile}\" has no such variable\nhint: {}",
+        .elsewhere.clone().unwrap_or_else(|| format!("see `keyfold secret list -p {profile}`"))
+    )]
+    NotInEnv { profile: ProfileName, elsewhere: Option<String> },
     #[error("the audit log cannot be written: {0}\nhint: the home's state folder must be writable")]
     Audit(StoreError),
     #[error("{program}: {error}")]
@@ -23,13 +35,26 @@ pub enum BrokerError {
     Output(io::Error),
 }
 
+impl From<PoolError> for BrokerError {
+    fn from(error: PoolError) -> Self {
+        match error {
+            PoolError::Store(error) => Self::Store(error),
+            PoolError::Suspended(name) => Self::Suspended(name),
+            other => Self::Pool(other),
+        }
+    }
+}
+
 impl BrokerError {
     /// A name for the cause that stays the same between versions, as the audit log gives it.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Store(_) => "store",
             Self::Suspended(_) => "suspended",
-            Self::UnknownSecret { .. } => "unknown_secret",
+            Self::Pool(PoolError::Removed(_)) => "removed",
+            Self::Pool(_) => "pool",
+            Self::Import(_) => "import",
+            Self::UnknownSecret { .. } | Self::NotInEnv { .. } => "unknown_secret",
             Self::Audit(_) => "audit",
             Self::Launch { error: LaunchError::NotFound, .. } => "not_found",
             Self::Launch { .. } => "launch",

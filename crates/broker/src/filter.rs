@@ -47,6 +47,7 @@ impl<'a> Filter<'a> {
         for (name, value) in own {
             let name = name.to_string_lossy();
             let masked = match Masking::of(&rules, &name, &value) {
+                _ if profile.is_some_and(|(_, profile)| profile.has_removed(&value)) => true,
                 Masking::ListedSecret
                 | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded) => true,
                 Masking::Global => false,

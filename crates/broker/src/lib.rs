@@ -20,27 +20,39 @@
 
 mod admin;
 pub mod audit;
+mod auth;
 mod broker;
 mod command;
 mod doctor;
 mod error;
 mod filter;
+mod import;
+mod masking;
 mod profile;
 mod relay;
 mod run;
+mod secrets;
 
+pub use auth::PoolStatus;
 pub use broker::Broker;
 pub use command::Command;
 pub use doctor::{Check, Health, doctor};
 pub use error::BrokerError;
 pub use filter::Filter;
+pub use import::{ImportError, ImportOptions, ImportReport};
 pub use keyfold_core::{
-    InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, get_secret, process_env,
-    spawn, spawn_blocking, spawn_thread,
+    InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, dotenv::is_variable_name,
+    get_secret, process_env, spawn, spawn_blocking, spawn_thread,
 };
+pub use keyfold_pool as pool;
 pub use keyfold_redact as redact;
 pub use keyfold_sandbox::{Attach, Exit, Interrupt, LaunchError, same_file, widen_pipe};
-pub use keyfold_store::{Glob, Home, Link, Policy, StoreError, Variable};
-pub use profile::{Masking, Profile};
+pub use keyfold_store::{
+    Fingerprint, Form, Glob, Home, KeyPlace, KeyStatus, Link, Policy, ProviderId, Rotation,
+    StoreError, Suppression, Text, UnknownProvider, without_line_ending,
+};
+pub use masking::Masking;
+pub use profile::{Listed, Outline, Profile};
 pub use relay::Outcome;
 pub use run::Request;
+pub use secrets::Changed;

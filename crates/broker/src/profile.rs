@@ -1,76 +1,67 @@
-use keyfold_core::{ProfileName, Scope, Secret, process_env};
-use keyfold_redact::{Builder, Redactor, Secrecy, classify};
-use keyfold_store::{Glob, Policy, StoredProfile, Variable};
+use std::{
+    collections::HashSet,
+    ops::Deref,
+    path::{Path, PathBuf},
+};
 
-/// A profile, as it was when loaded. Loading releases no value and writes no audit record.
+use keyfold_core::{ProfileName, Secret};
+use keyfold_pool::{Pools, Roster};
+use keyfold_redact::{Builder, Redactor};
+use keyfold_store::{Fingerprint, Form, Policy, StoredProfile, Variable};
+
+use crate::{BrokerError, Masking};
+
+/// What can be said of a profile without fetching its references.
 #[derive(Clone, Debug)]
-pub struct Profile(pub(crate) StoredProfile);
+pub struct Outline(pub(crate) StoredProfile);
 
-/// Whether a variable's value is masked, and why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Masking {
-    /// Masked: the policy lists it under `secret`.
-    ListedSecret,
-    /// Not masked: the policy lists it under `public`.
-    ListedPublic,
-    /// Not masked: a global name such as `PATH`.
-    Global,
-    /// As its name and value suggest.
-    Judged(Secrecy),
+/// A profile with all its values, as it was when loaded. Loading releases no value and writes no
+/// audit record.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    outline: Outline,
+    pub(crate) rosters: Vec<Roster>,
+    removed: HashSet<Fingerprint>,
 }
 
-impl Masking {
-    pub(crate) fn of(policy: &Policy, name: &str, value: &Secret) -> Self {
-        if Glob::any(policy.secret(), name) {
-            let maskable = value.expose().trim_ascii().len() >= keyfold_redact::MIN_LEN;
-            if maskable { Self::ListedSecret } else { Self::Judged(Secrecy::TooShort) }
-        } else if Glob::any(policy.public(), name) {
-            Self::ListedPublic
-        } else if process_env::is_global(name) {
-            Self::Global
-        } else {
-            Self::Judged(classify(name, value.expose()))
-        }
-    }
-
+/// A variable, without its value.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Listed<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// The file that it is in.
+    pub file: &'a Path,
+    /// The line that it starts on.
+    pub line: usize,
+    /// How that line holds the value.
+    pub form: Form,
     /// Whether the value is masked.
-    pub fn is_masked(self) -> bool {
-        match self {
-            Self::ListedSecret => true,
-            Self::ListedPublic | Self::Global => false,
-            Self::Judged(secrecy) => secrecy.is_secret(),
-        }
-    }
-
-    /// The reason, for a person.
-    pub fn reason(self) -> &'static str {
-        match self {
-            Self::ListedSecret => "listed under secret",
-            Self::ListedPublic => "listed under public",
-            Self::Global => "a global name",
-            Self::Judged(Secrecy::SecretName) => "its name says secret",
-            Self::Judged(Secrecy::Embedded) => "holds a credential",
-            Self::Judged(Secrecy::Generated) => "looks generated",
-            Self::Judged(Secrecy::SecretValue) => "not plainly a setting",
-            Self::Judged(Secrecy::Setting) => "a setting",
-            Self::Judged(Secrecy::TooShort) => "too short to mask",
-        }
-    }
+    pub masking: Masking,
 }
 
-impl Profile {
+/// What a command or a scope gets.
+#[derive(Debug, Default)]
+pub(crate) struct Values {
+    pub(crate) set: Vec<(String, Secret)>,
+    /// The variables of pools that have no live key.
+    pub(crate) unset: Vec<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Outline {
     /// Its name.
     pub fn name(&self) -> &ProfileName {
         &self.0.name
     }
 
     /// Its folder in the home.
-    pub fn folder(&self) -> &std::path::Path {
+    pub fn folder(&self) -> &Path {
         &self.0.folder
     }
 
     /// The project folders that are linked to it.
-    pub fn links(&self) -> &[std::path::PathBuf] {
+    pub fn links(&self) -> &[PathBuf] {
         &self.0.links
     }
 
@@ -84,9 +75,40 @@ impl Profile {
         self.0.suspended
     }
 
-    /// The variables that its commands get: each one's name, file, line and masking.
-    pub fn listing(&self) -> impl Iterator<Item = (&str, &std::path::Path, usize, Masking)> {
-        self.active().map(|v| (v.name.as_str(), &*v.file, v.line, self.masking(v)))
+    /// The variables that its commands get.
+    pub fn listing(&self) -> impl Iterator<Item = Listed<'_>> {
+        self.0.variables.iter().filter(|variable| variable.active).map(|variable| Listed {
+            name: &variable.name,
+            file: &variable.file,
+            line: variable.line,
+            form: variable.form,
+            masking: self.masking(variable),
+        })
+    }
+
+    pub(crate) fn active(&self) -> impl Iterator<Item = (&Variable, &Secret)> {
+        self.valued().filter(|(variable, _)| variable.active)
+    }
+
+    pub(crate) fn valued(&self) -> impl Iterator<Item = (&Variable, &Secret)> {
+        self.0.variables.iter().filter_map(|variable| Some((variable, variable.value.as_ref()?)))
+    }
+
+    fn masking(&self, variable: &Variable) -> Masking {
+        match &variable.value {
+            Some(value) => Masking::of(self.policy(), &variable.name, value),
+            None => Masking::listed(self.policy(), &variable.name).unwrap_or(Masking::Reference),
+        }
+    }
+}
+
+impl Profile {
+    pub(crate) fn new(stored: StoredProfile) -> Self {
+        Self {
+            rosters: Roster::all(&stored),
+            removed: stored.auth.removed(),
+            outline: Outline(stored),
+        }
     }
 
     /// A redactor that knows its secrets. Keep it: it builds its index once, on first use.
@@ -96,25 +118,50 @@ impl Profile {
 
     /// Adds its values, those in use first so that their names label the masks.
     pub(crate) fn teach(&self, builder: Builder) -> Builder {
-        let overridden = self.0.variables.iter().filter(|variable| !variable.active);
-        self.active().chain(overridden).fold(builder, |builder, variable| {
-            match self.masking(variable) {
-                Masking::ListedPublic => builder.public(&variable.value),
-                masking if masking.is_masked() => builder.secret(&variable.name, &variable.value),
+        let overridden = self.valued().filter(|(variable, _)| !variable.active);
+        let builder =
+            self.active().chain(overridden).fold(builder, |builder, (variable, value)| match self
+                .masking(variable)
+            {
+                Masking::ListedPublic if !variable.removed => builder.public(value),
+                Masking::ListedPublic => builder.secret(&variable.name, value),
+                masking if masking.is_masked() => builder.secret(&variable.name, value),
                 _ => builder,
-            }
+            });
+        self.rosters.iter().fold(builder, |builder, roster| {
+            let name = roster.variable.as_deref().unwrap_or(roster.provider.as_str());
+            roster.secrets().fold(builder, |builder, secret| builder.secret(name, secret))
         })
     }
 
-    pub(crate) fn active(&self) -> impl Iterator<Item = &Variable> {
-        self.0.variables.iter().filter(|variable| variable.active)
+    /// Whether `value`, which may be from anywhere, was removed from this profile.
+    pub(crate) fn has_removed(&self, value: &Secret) -> bool {
+        !self.removed.is_empty() && self.removed.contains(&Fingerprint::of(value))
     }
 
-    pub(crate) fn scope(&self) -> Scope {
-        Scope::new(self.name().clone(), self.active().map(|v| (v.name.clone(), v.value.clone())))
+    /// Its variables, with each pool's pick. That may refresh a login, so teach a redactor after it.
+    pub(crate) fn values(&mut self, pools: &Pools) -> Result<Values, BrokerError> {
+        let mut values = Values::default();
+        values
+            .set
+            .extend(self.active().map(|(variable, value)| (variable.name.clone(), value.clone())));
+        for roster in &mut self.rosters {
+            let Some(pick) = pools.pick(roster)? else { continue };
+            values.set.retain(|(name, _)| *name != pick.variable);
+            values.notes.extend(pick.note);
+            match pick.value {
+                Some(value) => values.set.push((pick.variable, value)),
+                None => values.unset.push(pick.variable),
+            }
+        }
+        Ok(values)
     }
+}
 
-    fn masking(&self, variable: &Variable) -> Masking {
-        Masking::of(self.policy(), &variable.name, &variable.value)
+impl Deref for Profile {
+    type Target = Outline;
+
+    fn deref(&self) -> &Outline {
+        &self.outline
     }
 }

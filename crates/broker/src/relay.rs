@@ -31,6 +31,8 @@ pub struct Outcome {
     pub stdout: Report,
     /// What was changed in its standard error.
     pub stderr: Report,
+    /// For a person: the pools that had no usable key for it.
+    pub notes: Vec<String>,
 }
 
 impl Outcome {
@@ -96,6 +98,7 @@ impl Relay<'_> {
         let exit = exit.unwrap_or_else(|| Err(io::ErrorKind::Interrupted.into()));
         let finish = || {
             Ok(Outcome {
+                notes: Vec::new(),
                 exit: exit?,
                 interrupt: process.interrupt(),
                 stdout: out_pump.close()?,

@@ -3,12 +3,15 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use keyfold_core::{ProfileName, Secret, process_env};
-use keyfold_redact::{Builder, MaskStyle, Redactor, Secrecy};
+use keyfold_redact::{Builder, MaskStyle, Policy, Redactor, Secrecy};
 use keyfold_sandbox::{Attach, Launch};
 use keyfold_store::Glob;
 use tokio::io::AsyncWrite;
 
-use crate::{Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, relay::Relay};
+use crate::{
+    Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, profile::Values,
+    relay::Relay,
+};
 
 /// A command to run for a profile.
 #[derive(Clone, Debug)]
@@ -54,6 +57,16 @@ impl Request {
     }
 }
 
+/// A request that has been allowed and recorded.
+struct Prepared {
+    launch: Launch,
+    redactor: Redactor,
+    policy: Option<Policy>,
+    timeout: Option<Duration>,
+    record: Record,
+    notes: Vec<String>,
+}
+
 impl Broker {
     /// Runs a command with its profile's values, and streams its clean output to `stdout` and
     /// `stderr`. Dropping the future kills the command's process group.
@@ -68,8 +81,26 @@ impl Broker {
         stdout: impl AsyncWrite + Unpin,
         stderr: impl AsyncWrite + Unpin,
     ) -> Result<Outcome, BrokerError> {
-        let resolved = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok());
-        let profile = self.profile_in(&request.profile, resolved.as_deref())?;
+        // Loading may wait for a password manager or a token endpoint.
+        let broker = self.clone();
+        let prepared = keyfold_core::spawn_blocking(move || broker.prepare(request)).await;
+        let Prepared { launch, redactor, policy, timeout, record, notes } =
+            prepared.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+        let relay = Relay { redactor: &redactor, policy, timeout };
+        let result = relay.run(launch, stdout, stderr).await;
+        self.record_end(record, &result)?;
+        result.map(|outcome| Outcome { notes, ..outcome })
+    }
+
+    fn prepare(mut self, request: Request) -> Result<Prepared, BrokerError> {
+        if let Some(folder) = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok())
+        {
+            self = self.working_in(folder);
+        }
+        let mut profile = self.profile(&request.profile)?;
+        let inject = request.inject && !profile.is_suspended();
+        let values =
+            if inject { profile.values(&self.pools(&request.profile))? } else { Values::default() };
         let mut env = inherited(&profile, request.inherit_env);
         let known = teach_inherited(profile.teach(Redactor::builder()), &profile, &env);
         // The log never gets a partial mask, which shows part of a value.
@@ -86,9 +117,10 @@ impl Broker {
         };
         self.release(&profile, &record)?;
 
-        if request.inject {
-            env.extend(profile.active().map(|v| (v.name.clone().into(), v.value.clone())));
-        }
+        env.retain(|(name, value)| {
+            !profile.has_removed(value) && values.unset.iter().all(|unset| name != &**unset)
+        });
+        env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
         let launch = Launch {
             argv: request.command.argv(),
             env,
@@ -96,10 +128,14 @@ impl Broker {
             attach: request.attach,
         };
         let policy = (!request.raw).then(|| request.command.policy());
-        let relay = Relay { redactor: &redactor, policy, timeout: request.timeout };
-        let result = relay.run(launch, stdout, stderr).await;
-        self.record_end(record, &result)?;
-        result
+        Ok(Prepared {
+            launch,
+            redactor,
+            policy,
+            timeout: request.timeout,
+            record,
+            notes: values.notes,
+        })
     }
 
     pub(crate) fn record_end(
@@ -128,6 +164,7 @@ fn teach_inherited(builder: Builder, profile: &Profile, env: &[(OsString, Secret
     env.iter().fold(builder, |builder, (name, value)| {
         let name = name.to_string_lossy();
         match Masking::of(profile.policy(), &name, value) {
+            _ if profile.has_removed(value) => builder.secret(&name, value),
             Masking::ListedSecret
             | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded | Secrecy::Generated) => {
                 builder.secret(&name, value)

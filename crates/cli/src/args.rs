@@ -8,6 +8,11 @@ use keyfold_broker::{
     redact::{MaskStyle, Tag},
 };
 
+use crate::{
+    auth::AuthCommand, console, error::CliError, import::ImportCommand, key::KeyCommand,
+    secret::SecretCommand,
+};
+
 /// A secret broker for AI agents: runs commands with one profile's secrets and masks them in the
 /// output.
 #[derive(Parser)]
@@ -46,9 +51,22 @@ pub(crate) enum Command {
     /// Make, inspect and change profiles
     #[command(subcommand, after_help = "Example:\n  keyfold profile create acme")]
     Profile(ProfileCommand),
-    /// List a profile's variables, or print one
-    #[command(subcommand, after_help = "Example:\n  keyfold secret list -p acme")]
+    /// Set, list, print and seal a profile's variables
+    #[command(subcommand, after_help = "Example:\n  keyfold secret set DATABASE_URL -p acme")]
     Secret(SecretCommand),
+    /// Keep several keys for each model provider, and remove one for good
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  keyfold auth add openai -p acme --label spare\n  \
+        keyfold auth remove openai spare -p acme"
+    )]
+    Auth(AuthCommand),
+    /// Inspect, move and rotate the master key
+    #[command(subcommand, after_help = "Example:\n  keyfold key move keyring")]
+    Key(KeyCommand),
+    /// Copy secrets from a Hermes home or a .env, and seal them
+    #[command(subcommand, after_help = "Example:\n  keyfold import hermes ~/.hermes")]
+    Import(ImportCommand),
     /// Show the audit log of the profile given with -p, or of all
     #[command(after_help = "Example:\n  keyfold audit -p acme --last 20")]
     Audit(AuditArgs),
@@ -166,17 +184,6 @@ pub(crate) enum ProfileCommand {
     },
 }
 
-#[derive(Subcommand)]
-pub(crate) enum SecretCommand {
-    /// Print a value, unmasked. The audit log says so
-    Get {
-        /// The variable
-        name: String,
-    },
-    /// List the names, and whether each value is masked
-    List(Format),
-}
-
 #[derive(Args)]
 pub(crate) struct AuditArgs {
     /// Show only the newest N records
@@ -192,11 +199,35 @@ pub(crate) struct Named {
     pub(crate) name: Option<String>,
 }
 
+/// Catches a value that is given as an argument, which the usual error would repeat.
+#[derive(Args)]
+pub(crate) struct NoValue {
+    #[arg(hide = true)]
+    stray: Vec<OsString>,
+}
+
+impl NoValue {
+    pub(crate) fn check(&self) -> Result<(), CliError> {
+        if self.stray.is_empty() { Ok(()) } else { Err(CliError::ValueInArguments) }
+    }
+}
+
 #[derive(Args, Clone, Copy)]
 pub(crate) struct Format {
     /// Print JSON
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+impl Format {
+    /// Prints the report as JSON, or else the text.
+    pub(crate) fn print(
+        self,
+        report: &impl serde::Serialize,
+        text: String,
+    ) -> Result<(), CliError> {
+        if self.json { console::print_json(report) } else { console::print(text) }
+    }
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

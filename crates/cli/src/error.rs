@@ -1,6 +1,6 @@
 use std::io;
 
-use keyfold_broker::{BrokerError, InvalidProfileName, LaunchError, StoreError};
+use keyfold_broker::{BrokerError, InvalidProfileName, LaunchError, StoreError, UnknownProvider};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CliError {
@@ -17,6 +17,21 @@ pub(crate) enum CliError {
     Unnamed,
     #[error("two different profiles are named\nhint: give either the name or -p")]
     TwoProfiles,
+    #[error(transparent)]
+    Provider(#[from] UnknownProvider),
+    #[error("{0}\nhint: `keyfold auth list` shows them")]
+    Fingerprint(&'static str),
+    #[error(
+        "a value is never taken from an argument, which other users and the shell's history can \
+         see\nhint: give it on standard input, or at the prompt"
+    )]
+    ValueInArguments,
+    #[error("no value was given\nhint: pipe it to standard input, or type it at the prompt")]
+    NoValue,
+    #[error("the value is over 1 MiB\nhint: keep large data in a file of its own")]
+    ValueTooLarge,
+    #[error("{0}")]
+    Unfinished(&'static str),
     #[error("nothing was deleted")]
     NotConfirmed,
     #[error("{0} is also the output, so reading it would never end\nhint: write to another file")]
@@ -50,7 +65,14 @@ impl CliError {
                 126
             }
             _ if stands_in => 125,
-            Self::ProfileName(_) | Self::NoProfile | Self::Unnamed | Self::TwoProfiles => 2,
+            Self::Provider(_)
+            | Self::Fingerprint(_)
+            | Self::ValueInArguments
+            | Self::Broker(BrokerError::Store(StoreError::BadName))
+            | Self::ProfileName(_)
+            | Self::NoProfile
+            | Self::Unnamed
+            | Self::TwoProfiles => 2,
             _ => 1,
         }
     }

@@ -2,9 +2,13 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod auth;
 mod console;
 mod context;
 mod error;
+mod import;
+mod input;
+mod key;
 mod profile;
 mod redact;
 mod reports;
@@ -36,6 +40,9 @@ pub fn main() -> ExitCode {
         Command::Redact(args) => redact::redact(&context, args),
         Command::Profile(command) => profile::profile(&context, command).map(|()| 0),
         Command::Secret(command) => secret::secret(&context, command).map(|()| 0),
+        Command::Auth(command) => auth::auth(&context, command).map(|()| 0),
+        Command::Key(command) => key::key(&context, command).map(|()| 0),
+        Command::Import(command) => import::import(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
         Command::Completions { shell } => {

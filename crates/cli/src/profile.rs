@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use keyfold_broker::{Broker, Glob, Profile, ProfileName};
+use keyfold_broker::{Broker, Glob, Outline, ProfileName};
 use serde::Serialize;
 
 use crate::{
@@ -23,7 +23,7 @@ pub(crate) fn profile(context: &Context, command: ProfileCommand) -> Result<(), 
     let done = match command {
         ProfileCommand::List(format) => return list(&broker, format),
         ProfileCommand::Show { named, format } => {
-            return show(&broker.profile(&current(&named)?)?, format);
+            return show(&broker.outline(&current(&named)?)?, format);
         }
         ProfileCommand::Create(named) => {
             let name = explicit(&named)?;
@@ -78,7 +78,7 @@ fn confirm(name: &ProfileName) -> Result<(), CliError> {
         .ok_or(CliError::NotConfirmed)
 }
 
-fn status(profile: &Profile) -> &'static str {
+fn status(profile: &Outline) -> &'static str {
     if profile.is_suspended() { "suspended" } else { "active" }
 }
 
@@ -92,14 +92,14 @@ struct Summary {
 fn list(broker: &Broker, format: Format) -> Result<(), CliError> {
     let summary = |name: ProfileName| {
         // One that does not load must not hide the rest. `show` and `doctor` give the cause.
-        let profile = broker.profile(&name).ok();
+        let profile = broker.outline(&name).ok();
         Summary {
             name: name.to_string(),
             status: profile.as_ref().map_or("broken", status),
             variables: profile.map(|profile| profile.listing().count()),
         }
     };
-    let rows: Vec<_> = broker.home().profiles()?.into_iter().map(summary).collect();
+    let rows: Vec<_> = broker.profile_names()?.into_iter().map(summary).collect();
     if format.json {
         return console::print_json(&rows);
     }
@@ -109,7 +109,7 @@ fn list(broker: &Broker, format: Format) -> Result<(), CliError> {
     console::print(table(["NAME", "STATUS", "VARIABLES"], rows.into_iter().map(cells)))
 }
 
-fn show(profile: &Profile, format: Format) -> Result<(), CliError> {
+fn show(profile: &Outline, format: Format) -> Result<(), CliError> {
     let (policy, variables) = (profile.policy(), secret::rows(profile));
     let folder = profile.folder().display().to_string();
     let links: Vec<_> = profile.links().iter().map(|link| link.display().to_string()).collect();

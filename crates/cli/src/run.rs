@@ -39,6 +39,8 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     if let (Exit::TimedOut, Some(limit)) = (outcome.exit, args.timeout) {
         console::note(format_args!("timed out after {} s", limit.as_secs_f64()));
     }
+    // A command that succeeded had no need of the pool.
+    outcome.notes.iter().filter(|_| outcome.exit.code() != 0).for_each(console::note);
     Ok(status(&outcome))
 }
 

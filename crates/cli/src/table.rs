@@ -26,6 +26,18 @@ pub(crate) fn table<const N: usize>(
     text
 }
 
+/// Each sentence on a line of its own, after its heading.
+pub(crate) fn sections(sections: &[(&str, &[String])]) -> String {
+    let width = sections.iter().map(|(heading, _)| heading.len()).max().unwrap_or(0);
+    let mut text = String::new();
+    for (heading, sentences) in sections {
+        for sentence in *sentences {
+            text += &format!("{heading:width$}  {}\n", visible(&sentence.replace("\nhint:", ";")));
+        }
+    }
+    text
+}
+
 fn visible(cell: &str) -> String {
     let mut shown = String::with_capacity(cell.len());
     for c in cell.chars() {

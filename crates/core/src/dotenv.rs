@@ -20,6 +20,19 @@ pub struct Entry {
     pub line: usize,
     /// The bytes of the text that it occupies, with its comment and line ending.
     pub span: Range<usize>,
+    /// The bytes of the text that spell its value, with any quotes.
+    pub value_span: Range<usize>,
+    /// What `${NAME}` put into the value, in order.
+    pub expansions: Vec<Expansion>,
+}
+
+/// A part of a value that was taken from another variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expansion {
+    /// The bytes of the value.
+    pub range: Range<usize>,
+    /// The index of the entry that they came from; `None` for a global name.
+    pub from: Option<usize>,
 }
 
 /// Why a `.env` was refused. It never holds a value.
@@ -104,6 +117,32 @@ pub fn parse(text: &str) -> Result<Vec<Entry>, ParseError> {
     Ok(parser.entries)
 }
 
+/// Spells `value` so that [`parse`] reads it back as it is, after `NAME=`.
+pub fn quote(value: &str) -> Zeroizing<String> {
+    let mut text = Zeroizing::new(String::with_capacity(4 * value.len() + 2));
+    let bare = |b: u8| b.is_ascii_alphanumeric() || b"-_./:+,@%".contains(&b);
+    if value.bytes().all(bare) {
+        text.push_str(value);
+    } else if value.contains('$') && !value.contains(['\'', '\r']) && !value.ends_with('\\') {
+        // Other readers expand `$NAME` in double quotes.
+        text.extend(["'", value, "'"]);
+    } else {
+        text.push('"');
+        for (at, c) in value.char_indices() {
+            match c {
+                '\n' => text.push_str("\\n"),
+                '\r' => text.push_str("\\r"),
+                '"' | '\\' => text.extend(['\\', c]),
+                // There is no escape for `${`, but a default stays as it is and no name is empty.
+                '$' if value[at..].starts_with("${") => text.push_str("${:-$}"),
+                _ => text.push(c),
+            }
+        }
+        text.push('"');
+    }
+    text
+}
+
 #[derive(Default)]
 struct Parser<'a> {
     entries: Vec<Entry>,
@@ -117,14 +156,14 @@ struct Parser<'a> {
 /// A stretch of a value. Values are gathered as parts so that their buffer never has to grow.
 enum Part<'a> {
     Text(&'a str),
-    Value(Secret),
+    Value(Secret, Option<usize>),
 }
 
 impl Part<'_> {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
-            Self::Value(value) => value.expose(),
+            Self::Value(value, _) => value.expose(),
         }
     }
 }
@@ -146,32 +185,39 @@ impl<'a> Parser<'a> {
             return Err(Problem::WrappedValue);
         }
         let value = right.trim_start_matches(is_space);
-        let rest = match value.chars().next() {
-            Some(quote @ ('"' | '\'')) => {
-                self.quoted(&text[first_line.len() - value.len() + 1..], quote)?
-            }
-            _ => {
-                self.unquoted(right)?;
-                after_line
-            }
+        let start = first_line.len() - value.len();
+        let (len, rest) = match value.chars().next() {
+            Some(quote @ ('"' | '\'')) => self.quoted(&text[start + 1..], quote)?,
+            _ => (self.unquoted(right)?, after_line),
         };
+        // An empty value is placed at the `=`, so that filling it in keeps a comment a comment.
+        let start = at + if len == 0 { left.len() + 1 } else { start };
+        let expansions = self.expansions();
         let value = self.take_value(name)?;
-        let span = at..at + text.len() - rest.len();
-        self.entries.push(Entry { name: name.to_owned(), value, line, span });
+        self.entries.push(Entry {
+            name: name.to_owned(),
+            value,
+            line,
+            span: at..at + text.len() - rest.len(),
+            value_span: start..start + len,
+            expansions,
+        });
         Ok(rest)
     }
 
-    fn unquoted(&mut self, text: &'a str) -> Result<(), Problem> {
+    /// Returns the length of the value's text.
+    fn unquoted(&mut self, text: &'a str) -> Result<usize, Problem> {
         let comment = text.match_indices('#').find(|(at, _)| text[..*at].ends_with(is_space));
         let value = text[..comment.map_or(text.len(), |(at, _)| at)].trim_matches(is_space);
         let typographic = ['“', '”', '„', '‘', '’', '‚'];
         if value.starts_with(typographic) && value.ends_with(typographic) {
             return Err(Problem::TypographicQuotes);
         }
-        self.expand(value, Quoting::None)
+        self.expand(value, Quoting::None).map(|()| value.len())
     }
 
-    fn quoted(&mut self, text: &'a str, quote: char) -> Result<&'a str, Problem> {
+    /// Returns the length of the value's text with both quotes, and what follows its last line.
+    fn quoted(&mut self, text: &'a str, quote: char) -> Result<(usize, &'a str), Problem> {
         let mut escaped = false;
         let close = text.bytes().position(|b| {
             let closes = !escaped && b == quote as u8;
@@ -187,7 +233,7 @@ impl<'a> Parser<'a> {
             '"' => self.expand(&text[..close], Quoting::Double)?,
             _ => self.literal(&text[..close], Quoting::None),
         }
-        Ok(rest)
+        Ok((close + 2, rest))
     }
 
     fn expand(&mut self, mut text: &'a str, quoting: Quoting) -> Result<(), Problem> {
@@ -203,9 +249,9 @@ impl<'a> Parser<'a> {
                 return Err(Problem::NestedExpansion);
             }
             match (self.lookup(name), default) {
-                (Some(value), _) => {
-                    expanded += value.expose().len();
-                    self.parts.push(Part::Value(value));
+                (Some(part), _) => {
+                    expanded += part.bytes().len();
+                    self.parts.push(part);
                 }
                 (None, Some(default)) => self.literal(default, quoting),
                 (None, None) => return Err(undefined(name)),
@@ -219,14 +265,15 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn lookup(&mut self, name: &str) -> Option<Secret> {
+    fn lookup(&mut self, name: &str) -> Option<Part<'a>> {
         for (index, entry) in self.entries.iter().enumerate().skip(self.indexed) {
             self.latest.insert(entry.name.clone(), index);
         }
         self.indexed = self.entries.len();
         match self.latest.get(name) {
-            Some(&index) => Some(self.entries[index].value.clone()),
-            None => process_env::global(name).map(|value| value.to_string_lossy().as_ref().into()),
+            Some(&index) => Some(Part::Value(self.entries[index].value.clone(), Some(index))),
+            None => process_env::global(name)
+                .map(|value| Part::Value(value.to_string_lossy().as_ref().into(), None)),
         }
     }
 
@@ -247,6 +294,19 @@ impl<'a> Parser<'a> {
             text = &text[at + used..];
         }
         self.parts.push(Part::Text(text));
+    }
+
+    fn expansions(&self) -> Vec<Expansion> {
+        let mut end = 0;
+        let expansion = |part: &Part<'_>| {
+            let start = end;
+            end += part.bytes().len();
+            match part {
+                Part::Text(_) => None,
+                Part::Value(_, from) => Some(Expansion { range: start..end, from: *from }),
+            }
+        };
+        self.parts.iter().filter_map(expansion).collect()
     }
 
     fn take_value(&mut self, name: &str) -> Result<Secret, Problem> {

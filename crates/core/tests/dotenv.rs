@@ -1,7 +1,7 @@
 //! The `.env` grammar.
 #![allow(clippy::unwrap_used)]
 
-use keyfold_core::dotenv::{MAX_BYTES, ParseError, Problem, parse};
+use keyfold_core::dotenv::{self, MAX_BYTES, ParseError, Problem, parse};
 use keyfold_core::process_env;
 
 fn last_value(text: &str) -> String {
@@ -112,4 +112,37 @@ fn arbitrary_text_is_parsed_or_refused_with_a_line_inside_it() {
             Err(error) => assert!(error.line <= 1 + text.matches(['\r', '\n']).count()),
         }
     }
+}
+
+#[test]
+fn any_value_reads_back_as_it_was_written() {
+    let pieces = [
+        "a", " ", "#", "'", "\"", "\\", "$", "${", "}", "\n", "\r", "\t", "=", "é", "“", "n",
+        "\u{feff}",
+    ];
+    let mut random = fastrand::Rng::with_seed(18);
+    for _ in 0..20_000 {
+        let value: String =
+            (0..random.usize(..7)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let spelt = dotenv::quote(&value);
+        let text = format!("export A={} # note\r\nB=1\n", *spelt);
+        let entries = dotenv::parse(&text).unwrap();
+        assert_eq!(entries[0].value.expose_str().unwrap(), value, "{text:?}");
+        assert_eq!(&text[entries[0].value_span.clone()], *spelt);
+        assert_eq!((entries.len(), entries[0].expansions.len()), (2, 0));
+
+        // dotenvy has no `\r`, and expands any `$` in double quotes.
+        if !(value.contains('\r') || value.contains('$') && spelt.starts_with('"')) {
+            let text = format!("A={}\n", *spelt);
+            let theirs = dotenvy::from_read_iter(text.as_bytes()).next().unwrap();
+            assert_eq!(theirs.unwrap().1, value, "{text:?}");
+        }
+    }
+}
+
+#[test]
+fn an_expansion_says_where_it_came_from() {
+    let entries = dotenv::parse("A=1\nA=22\nB=x${A}y${NONE:-z}${A}").unwrap();
+    let from = |range| dotenv::Expansion { range, from: Some(1) };
+    assert_eq!(entries[2].expansions, [from(1..3), from(5..7)]);
 }

@@ -2,6 +2,8 @@ use std::{io, path::PathBuf};
 
 use keyfold_core::{ProfileName, dotenv};
 
+use crate::{KeyringError, ReferenceError};
+
 /// Why the home could not be read or changed. It never holds a value.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -19,12 +21,55 @@ pub enum StoreError {
     ProfileExists(ProfileName),
     #[error("{}:{}: {}", .path.display(), .error.line, .error.problem)]
     Dotenv { path: PathBuf, error: dotenv::ParseError },
+    #[error("{what} is a reference that does not resolve: {error}")]
+    Reference { what: String, error: ReferenceError },
     #[error(
-        "{}:{line}: {name} is a sealed value or a reference, which this version cannot open\n\
-         hint: put the value itself there",
+        "{what} does not open: it was altered, or sealed for another profile or name\nhint: set it \
+         again; a sealed value cannot be copied or renamed"
+    )]
+    DamagedSeal { what: String },
+    #[error(
+        "{what} was sealed with another master key\nhint: put that key back, or set the value again"
+    )]
+    OtherKey { what: String },
+    #[error(
+        "{what} is sealed, but other tools read a linked folder's .env\nhint: keep it in the \
+         profile's own, with `keyfold secret set`"
+    )]
+    SealedInLink { what: String },
+    #[error(
+        "the master key is missing from {location}\nhint: restore it from a backup; nothing sealed \
+         opens without it"
+    )]
+    MissingKey { location: String },
+    #[error(
+        "{location} is the wrong master key for this home\nhint: put back the one whose id is in \
+         master.json"
+    )]
+    WrongKey { location: String },
+    #[error("{location} is not a master key, or is damaged\nhint: restore it from a backup")]
+    DamagedKey { location: String },
+    #[error("cannot read the master key: {0}")]
+    KeyInKeyring(KeyringError),
+    #[error(transparent)]
+    Keyring(#[from] KeyringError),
+    #[error("the system gives no random numbers: {0}")]
+    Random(io::Error),
+    #[error(
+        "{}:{line}: {dependent} depends on {name}, so nothing was removed\nhint: change or unset \
+         {dependent} first",
         .path.display()
     )]
-    Unresolvable { path: PathBuf, line: usize, name: String },
+    Depended { path: PathBuf, line: usize, dependent: String, name: String },
+    #[error(
+        "that is not a variable's name\nhint: use letters, digits and `_`, and give the value on \
+         standard input"
+    )]
+    BadName,
+    #[error("the value of {name} is not text\nhint: encode it as base64")]
+    BadValue { name: String },
+    #[error("the value of {name} would be read as a sealed one\nhint: leave out --plain")]
+    Reserved { name: String },
     #[error("{}:{line}:{column}: {problem}", .path.display())]
     Syntax { path: PathBuf, line: usize, column: usize, problem: String },
     #[error("{}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8", .path.display())]

@@ -1,23 +1,35 @@
-//! Reading and writing the home's files: bounded, private and atomic.
+//! Reading and opening the home's files: bounded and private.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions},
-    io::{self, Read, Write},
+    fs::{self, DirBuilder, File, OpenOptions},
+    hash::{Hash, Hasher},
+    io::{self, Read},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use keyfold_core::dotenv::MAX_BYTES;
 use rustix::{fs::OFlags, io::Errno};
+use serde::Serialize;
 use zeroize::Zeroizing;
 
-use crate::{Access, StoreError};
+use crate::{Document, StoreError, Text};
+
+/// Who may have written a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// The user that keyfold runs for.
+    Owner,
+    /// One tenant among many, so it must be a regular file and no link.
+    Shared,
+}
 
 /// The text of the file at `path`, or `None` if there is none.
-pub(crate) fn read_text(
-    path: &Path,
-    access: Access,
-) -> Result<Option<Zeroizing<String>>, StoreError> {
+///
+/// # Errors
+///
+/// If it cannot be read, is over 4 MiB or is not text.
+pub fn read_text(path: &Path, access: Access) -> Result<Option<Text>, StoreError> {
     let shared = access == Access::Shared;
     let flags = if shared { OFlags::NOFOLLOW | OFlags::NONBLOCK } else { OFlags::empty() };
     let file =
@@ -39,18 +51,28 @@ pub(crate) fn read_text(
     let expected = if metadata.is_file() { metadata.len().min(limit) } else { limit };
     let mut bytes = Zeroizing::new(Vec::with_capacity(expected as usize));
     file.take(limit).read_to_end(&mut bytes).map_err(StoreError::io("read", path))?;
-    if bytes.len() > MAX_BYTES {
-        return Err(StoreError::TooLarge(path.into()));
-    }
+    Text::new(path, bytes).map(Some)
+}
 
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let text = Zeroizing::new(text.into_owned());
-    // A comment saved in some other encoding does no harm.
-    let damaged = |line: &str| line.contains('\u{fffd}') && !line.trim_start().starts_with('#');
-    match malformed.then(|| text.lines().position(damaged)).flatten() {
-        Some(index) => Err(StoreError::NotText { path: path.into(), line: index + 1 }),
-        None => Ok(Some(text)),
-    }
+/// The text of a file that the user named.
+///
+/// # Errors
+///
+/// As [`read_text`], and if there is none.
+pub fn read(path: &Path) -> Result<Text, StoreError> {
+    read_text(path, Access::Owner)?.ok_or_else(|| StoreError::io("read", path)(Errno::NOENT.into()))
+}
+
+/// The `.env` in `folder`, if it has one.
+///
+/// # Errors
+///
+/// As [`read_text`].
+pub fn read_env(folder: &Path) -> Result<Option<Text>, StoreError> {
+    let path = folder.join(Document::Env.name());
+    let access = if keyfold_core::is_multiplexing() { Access::Shared } else { Access::Owner };
+    // `.env` is also a common name for a Python virtual environment.
+    if path.is_dir() { Ok(None) } else { read_text(&path, access) }
 }
 
 /// Makes the folder and its parents, for their owner alone.
@@ -72,28 +94,50 @@ pub fn create_folder(path: &Path) -> Result<(), StoreError> {
 ///
 /// If it cannot be opened or made.
 pub fn open_append(path: &Path) -> Result<File, StoreError> {
-    let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path);
-    match open() {
+    open_private(path, OpenOptions::new().append(true))
+}
+
+/// Opens such a file to read and write, and waits to be the only one that holds it.
+pub(crate) fn lock(path: &Path) -> Result<File, StoreError> {
+    let file = open_private(path, OpenOptions::new().write(true))?;
+    file.lock().map_err(StoreError::io("lock", path)).map(|()| file)
+}
+
+fn open_private(path: &Path, options: &mut OpenOptions) -> Result<File, StoreError> {
+    match options.read(true).create(true).mode(0o600).open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             create_folder(folder_of(path))?;
-            open()
+            options.open(path)
         }
         opened => opened,
     }
     .map_err(StoreError::io("write", path))
 }
 
-/// Replaces the file at `path`, so that a crash leaves either the old content or the new.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<(), StoreError> {
-    let folder = folder_of(path);
-    let write = || -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(folder)?.sync_all()
-    };
-    write().map_err(StoreError::io("write", path))
+/// What a JSON file at `path` is to hold. One that could not be read again is refused.
+pub(crate) fn json(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+    let json = serde_json::to_vec_pretty(value).map_err(io::Error::from);
+    let mut json = json.map_err(StoreError::io("write", path))?;
+    json.push(b'\n');
+    if json.len() > MAX_BYTES { Err(StoreError::TooLarge(path.into())) } else { Ok(json) }
+}
+
+/// Removes a file, if it is there.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+pub(crate) fn sync_folder(folder: &Path) -> Result<(), StoreError> {
+    File::open(folder).and_then(|file| file.sync_all()).map_err(StoreError::io("sync", folder))
+}
+
+/// Feeds `hasher` what changes when the file does.
+pub(crate) fn stamp(path: &Path, hasher: &mut impl Hasher) {
+    let file = path.metadata().ok();
+    file.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec())).hash(hasher);
 }
 
 /// The names in a folder, sorted; none if it does not exist.
@@ -113,6 +157,6 @@ pub fn list(folder: &Path) -> Result<Vec<String>, StoreError> {
     Ok(names)
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(Path::new("."))
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| *parent != "").unwrap_or(Path::new("."))
 }

@@ -1,15 +1,8 @@
-use std::{
-    fs, io,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use keyfold_core::{ProfileName, process_env};
 
-use crate::{Access, Policy, Settings, StoreError, error::nearest, files, settings};
-
-pub(crate) const POLICY: &str = "profile.toml";
-pub(crate) const SUSPENDED: &str = "suspended";
+use crate::{Access, Settings, StoreError, error::nearest, files, settings};
 
 /// The folder that holds everything keyfold stores. It need not exist yet.
 #[derive(Clone, Debug)]
@@ -55,7 +48,8 @@ impl Home {
     ///
     /// If it exists and is not valid.
     pub fn settings(&self) -> Result<Settings, StoreError> {
-        settings::read(&self.root.join("keyfold.toml"))
+        let text = files::read_text(&self.root.join("keyfold.toml"), Access::Owner)?;
+        text.map_or_else(|| Ok(Settings::default()), |text| settings::parse(&text))
     }
 
     /// The names of all profiles, sorted.
@@ -86,70 +80,5 @@ impl Home {
             profiles: self.profiles_folder(),
             nearest,
         })
-    }
-
-    /// Makes a profile with an empty `.env`, and returns that file's path.
-    ///
-    /// # Errors
-    ///
-    /// If it exists, or cannot be made.
-    pub fn create_profile(&self, name: &ProfileName) -> Result<PathBuf, StoreError> {
-        files::create_folder(&self.profiles_folder())?;
-        let folder = self.profiles_folder().join(name.as_str());
-        match fs::DirBuilder::new().mode(0o700).create(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Err(StoreError::ProfileExists(name.clone()));
-            }
-            made => made.map_err(StoreError::io("create", &folder))?,
-        }
-        // A profile of this name may have been removed by hand.
-        self.unlink_profile(name)?;
-        let env = folder.join(".env");
-        files::open_append(&env).map(|_| env)
-    }
-
-    /// Removes a profile and its links. Linked folders and its audit log stay.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile, or it cannot be removed.
-    pub fn delete_profile(&self, name: &ProfileName) -> Result<(), StoreError> {
-        let folder = self.profile_folder(name)?;
-        self.unlink_profile(name)?;
-        // Moved aside first, so that an interruption never leaves a profile with half its files.
-        let bin = tempfile::Builder::new().prefix(".deleted").tempdir_in(self.profiles_folder());
-        bin.and_then(|bin| {
-            fs::rename(&folder, bin.path().join("profile")).and_then(|()| bin.close())
-        })
-        .map_err(StoreError::io("delete", &folder))
-    }
-
-    /// Makes the file at `source` a profile's `profile.toml`.
-    ///
-    /// # Errors
-    ///
-    /// If it is not a valid policy; the old one then stays.
-    pub fn apply_policy(&self, name: &ProfileName, source: &Path) -> Result<(), StoreError> {
-        let target = self.profile_folder(name)?.join(POLICY);
-        let missing = || StoreError::io("read", source)(rustix::io::Errno::NOENT.into());
-        let text = files::read_text(source, Access::Owner)?.ok_or_else(missing)?;
-        settings::parse::<Policy>(&text, source)?;
-        files::replace(&target, text.as_bytes())
-    }
-
-    /// Stops or resumes the release of a profile's values.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile, or its folder cannot be written.
-    pub fn set_suspended(&self, name: &ProfileName, suspended: bool) -> Result<(), StoreError> {
-        let marker = self.profile_folder(name)?.join(SUSPENDED);
-        if suspended {
-            return files::replace(&marker, b"");
-        }
-        match fs::remove_file(&marker) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed.map_err(StoreError::io("remove", marker)),
-        }
     }
 }

@@ -1,15 +1,75 @@
-//! The keyfold home: profiles, settings and links to project folders.
+//! The keyfold home: profiles and their settings, references, sealing and the sanitiser.
+//!
+//! A [`Store`] keeps each profile's documents. [`Profiles`] reads them with the master key, and
+//! changes them through an [`Edit`].
 #![forbid(unsafe_code)]
 
+mod auth_file;
+mod edit;
+mod env_file;
 mod error;
+mod file_store;
 pub mod files;
+mod fingerprint;
+mod helper;
 mod home;
+mod keyring;
 mod links;
+mod master;
+mod policy;
 mod profile;
+mod profiles;
+mod provider;
+mod reference;
+mod rotation;
+mod sanitise;
+mod seal;
 mod settings;
+mod source;
+mod staged;
+mod store;
+mod text;
 
+pub use auth_file::{AuthFile, Health, Suppression};
+pub use edit::{Edit, Imported};
+pub use env_file::Form;
 pub use error::StoreError;
+pub use file_store::FileStore;
+pub use files::Access;
+pub use fingerprint::Fingerprint;
+pub use helper::{Helper, HelperError, without_line_ending};
 pub use home::Home;
+pub use keyring::{KeyringError, KeyringItem};
 pub use links::Link;
-pub use profile::{Access, StoredProfile, Variable};
-pub use settings::{Glob, Policy, Settings};
+pub use master::{KeyPlace, KeyStatus};
+pub use policy::{Glob, Policy, PoolPolicy, Strategy, parse_base_url};
+pub use profile::{StoredProfile, Variable, Wanted, holds};
+pub use profiles::Profiles;
+pub use provider::{Login, PROVIDERS, Provider, ProviderId, UnknownProvider};
+pub use reference::{Reference, ReferenceError};
+pub use rotation::Rotation;
+pub use sanitise::{Entry, Identity, Tokens};
+pub use settings::Settings;
+pub use source::{Program, Source};
+pub use store::{Change, Document, Picks, Store, Transaction};
+pub use text::Text;
+
+/// Sends serde through a type's `FromStr` and `Display`, so that stored text gets the same check.
+macro_rules! text_conversions {
+    ($name:ty) => {
+        impl TryFrom<String> for $name {
+            type Error = <Self as std::str::FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}
+use text_conversions;

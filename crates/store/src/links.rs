@@ -1,14 +1,11 @@
 //! `state/links.json`: which project folder belongs to which profile.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Home, StoreError, files};
+use crate::{Access, Home, Profiles, StoreError, env_file::EnvFile, files, staged};
 
 const VERSION: u32 = 1;
 
@@ -25,11 +22,6 @@ pub struct Link {
 struct Links {
     version: u32,
     links: Vec<Link>,
-}
-
-#[derive(Deserialize)]
-struct Versioned {
-    version: u32,
 }
 
 impl Link {
@@ -53,19 +45,8 @@ impl Home {
     pub fn links(&self) -> Result<Vec<Link>, StoreError> {
         let path = self.links_file();
         let Some(text) = files::read_text(&path, Access::Owner)? else { return Ok(Vec::new()) };
-        let damaged = |error: serde_json::Error| StoreError::Syntax {
-            path: path.clone(),
-            line: error.line(),
-            column: error.column(),
-            problem: "the file is damaged\nhint: mend it, or remove it and link the folders again"
-                .into(),
-        };
-        match serde_json::from_str(&text).map_err(damaged)? {
-            Versioned { version: ..=VERSION } => {
-                Ok(serde_json::from_str::<Links>(&text).map_err(damaged)?.links)
-            }
-            Versioned { version } => Err(StoreError::NewerFormat { path, version }),
-        }
+        let remedy = "mend it, or remove it and link the folders again";
+        Ok(text.versioned::<Links>(VERSION, remedy)?.links)
     }
 
     /// Ties `folder` to a profile, and returns its resolved path.
@@ -80,7 +61,7 @@ impl Home {
             folder: resolved.map_err(StoreError::io("link", folder))?,
             profile: name.to_string(),
         };
-        crate::profile::read_variables(&link.folder, Access::Owner)?;
+        files::read_env(&link.folder)?.map(EnvFile::parse).transpose()?;
         self.edit_links(|links| {
             match links.iter().find(|old| old.folder == link.folder) {
                 Some(old) if *old != link => {
@@ -123,15 +104,11 @@ impl Home {
         edit: impl FnOnce(&mut Vec<Link>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let path = self.links_file();
-        let lock = files::open_append(&path.with_extension("lock"))?;
-        lock.lock().map_err(StoreError::io("lock", &path))?;
+        let _lock = files::lock(&path.with_extension("lock"))?;
         let mut links = self.links()?;
         let result = edit(&mut links)?;
-        let json = serde_json::to_vec_pretty(&Links { version: VERSION, links });
-        files::replace(
-            &path,
-            &json.map_err(io::Error::from).map_err(StoreError::io("write", &path))?,
-        )?;
+        staged::replace(&path, &files::json(&path, &Links { version: VERSION, links })?)?;
+        Profiles::count_commit();
         Ok(result)
     }
 }

@@ -1,4 +1,4 @@
-//! Loading a profile.
+//! A profile in memory, and how its variables are worked out.
 
 use std::{
     collections::HashSet,
@@ -7,39 +7,43 @@ use std::{
 };
 
 use keyfold_core::{ProfileName, Secret, dotenv};
+use zeroize::Zeroizing;
 
 use crate::{
-    Home, Link, Policy, Settings, StoreError, files,
-    home::{POLICY, SUSPENDED},
-    settings,
+    AuthFile, Fingerprint, Form, Policy, Profiles, Reference, StoreError, Tokens, env_file::EnvFile,
 };
 
-/// Who may have written a `.env`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// The user that keyfold runs for.
-    Owner,
-    /// One tenant among many, so it must be a regular file and no link.
-    Shared,
-}
+/// A shorter value may be part of another by chance.
+const MIN_EMBEDDED: usize = 16;
 
 /// One assignment in one of a profile's `.env` files.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Variable {
     /// Its name.
     pub name: String,
-    /// Its value.
-    pub value: Secret,
+    /// Its value; `None` if that needs a reference which was not asked for.
+    pub value: Option<Secret>,
+    /// How its line holds the value.
+    pub form: Form,
+    /// What it refers to.
+    pub reference: Option<Reference>,
+    /// Whether part of its value comes from a `${NAME}`.
+    pub expands: bool,
     /// The file that it is in.
     pub file: Arc<Path>,
     /// The line that it starts on.
     pub line: usize,
-    /// Whether commands get it. One that is overridden, or belongs to another of the profile's
-    /// project folders, is only masked.
+    /// Whether the file is a linked folder's, which keyfold never writes.
+    pub linked: bool,
+    /// Whether its value is, or contains, one that was removed.
+    pub removed: bool,
+    /// Whether commands get it. One that is removed or overridden, or belongs to another of the
+    /// profile's project folders, is only masked.
     pub active: bool,
 }
 
-/// A profile as it is on disk.
+/// A profile, with its sealed values opened.
 #[derive(Clone, Debug)]
 pub struct StoredProfile {
     /// Its name.
@@ -54,61 +58,166 @@ pub struct StoredProfile {
     pub suspended: bool,
     /// Its own variables, then those of each linked folder.
     pub variables: Vec<Variable>,
+    /// Its `auth.json`.
+    pub auth: AuthFile,
+    /// For each of that file's entries, the tokens if keyfold keeps them.
+    pub tokens: Vec<Option<Tokens>>,
 }
 
-impl Home {
-    /// Reads a profile for use in `working_folder`. Inside one of its linked folders, that folder's
-    /// `.env` applies on top of the profile's own; anywhere else, those of all of them do.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile, or one of its files is not valid.
-    pub fn load(
-        &self,
-        name: &ProfileName,
-        settings: &Settings,
-        access: Access,
-        working_folder: Option<&Path>,
-    ) -> Result<StoredProfile, StoreError> {
-        let folder = self.profile_folder(name)?;
-        let policy = settings::read::<Policy>(&folder.join(POLICY))?.or(&settings.profile_defaults);
-        let marker = folder.join(SUSPENDED);
-        let suspended = marker.try_exists().map_err(StoreError::io("read", marker))?;
+/// Says, of a variable's name, whether to fetch the references that its value needs.
+pub type Wanted<'a> = &'a dyn Fn(&str) -> bool;
 
-        let mut variables = read_variables(&folder, access)?;
-        let mut links = self.links()?;
-        links.retain(|link| link.profile == name.as_str());
-        let here = working_folder.and_then(|path| Link::holding(&links, path));
-        for link in &links {
-            let active = here.is_none_or(|here| here == link);
-            let linked = read_variables(&link.folder, access)?;
-            variables.extend(linked.into_iter().map(|variable| Variable { active, ..variable }));
-        }
-        let mut later = HashSet::with_capacity(variables.len());
-        for Variable { name, active, .. } in variables.iter_mut().rev() {
-            *active = *active && later.insert(name.as_str());
-        }
-        let links = links.into_iter().map(|link| link.folder).collect();
-        Ok(StoredProfile { name: name.clone(), folder, links, policy, suspended, variables })
+impl Variable {
+    /// Whether its value is `value`.
+    pub fn is(&self, value: &Secret) -> bool {
+        self.value.as_ref().is_some_and(|own| own.expose() == value.expose())
+    }
+
+    /// Whether `value` is its value, or is plainly a part of it.
+    pub fn holds(&self, value: &Secret) -> bool {
+        self.value.as_ref().is_some_and(|own| holds(own, value))
+    }
+
+    /// `FILE:LINE`.
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file.display(), self.line)
     }
 }
 
-/// The variables of the `.env` in `folder`, if it has one.
-pub(crate) fn read_variables(folder: &Path, access: Access) -> Result<Vec<Variable>, StoreError> {
-    const INDIRECT: [&str; 4] = ["sealed:v1:", "ref+keyring://", "ref+vault://", "ref+cmd://"];
-    let file: Arc<Path> = folder.join(".env").into();
-    // `.env` is also a common name for a Python virtual environment.
-    if file.is_dir() {
-        return Ok(Vec::new());
+/// Whether `part` is `whole`, or is in it and too long to be there by chance.
+pub fn holds(whole: &Secret, part: &Secret) -> bool {
+    match (whole.expose_str(), part.expose_str()) {
+        (Some(whole), Some(part)) if part.len() >= MIN_EMBEDDED => whole.contains(part),
+        _ => whole.expose() == part.expose(),
     }
-    let Some(text) = files::read_text(&file, access)? else { return Ok(Vec::new()) };
-    let entries = dotenv::parse(&text)
-        .map_err(|error| StoreError::Dotenv { path: file.to_path_buf(), error })?;
-    let variable = |dotenv::Entry { name, value, line, .. }| {
-        if INDIRECT.iter().any(|start| value.expose().starts_with(start.as_bytes())) {
-            return Err(StoreError::Unresolvable { path: file.to_path_buf(), line, name });
+}
+
+/// Turns the lines of a profile's files into variables.
+pub(crate) struct Opener<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) folder: &'a Path,
+    pub(crate) wanted: Wanted<'a>,
+    pub(crate) profiles: &'a Profiles,
+    pub(crate) name: &'a ProfileName,
+    /// So that no reference is fetched twice.
+    pub(crate) fetched: Vec<(Reference, Secret)>,
+}
+
+impl Opener<'_> {
+    pub(crate) fn variables(
+        &mut self,
+        file: &EnvFile,
+        linked: bool,
+    ) -> Result<Vec<Variable>, StoreError> {
+        let mut needed: Vec<_> =
+            file.entries.iter().map(|entry| (self.wanted)(&entry.name)).collect();
+        for (index, entry) in file.entries.iter().enumerate().rev() {
+            for from in entry.expansions.iter().filter_map(|part| part.from) {
+                needed[from] |= needed[index];
+            }
         }
-        Ok(Variable { name, value, file: file.clone(), line, active: true })
-    };
-    entries.into_iter().map(variable).collect()
+        let mut variables: Vec<Variable> = Vec::with_capacity(file.entries.len());
+        let mut room = dotenv::MAX_BYTES;
+        for (entry, needed) in file.entries.iter().zip(needed) {
+            let too_large = || StoreError::Dotenv {
+                path: file.text.origin().to_path_buf(),
+                error: dotenv::ParseError { line: entry.line, problem: dotenv::Problem::TooLarge },
+            };
+            let mut variable = Variable {
+                name: entry.name.clone(),
+                value: expand(entry, &variables, room).ok_or_else(too_large)?,
+                form: Form::of_entry(entry),
+                reference: None,
+                expands: !entry.expansions.is_empty(),
+                file: file.text.origin().clone(),
+                line: entry.line,
+                linked,
+                removed: false,
+                active: true,
+            };
+            self.open(&mut variable, needed)?;
+            let len = variable.value.as_ref().map_or(0, |value| value.expose().len());
+            room = room.checked_sub(len).ok_or_else(too_large)?;
+            variables.push(variable);
+        }
+        Ok(variables)
+    }
+
+    /// Replaces a sealed value or a reference with what it stands for.
+    fn open(&mut self, variable: &mut Variable, needed: bool) -> Result<(), StoreError> {
+        let Some(written) = &variable.value else { return Ok(()) };
+        let what = || format!("{}: {}", variable.place(), variable.name);
+        match variable.form {
+            Form::Plain => {}
+            // A rotation could not follow it there.
+            Form::Sealed if variable.linked => {
+                return Err(StoreError::SealedInLink { what: what() });
+            }
+            Form::Sealed => {
+                let sealed = written.expose_str().and_then(|text| text.parse().ok());
+                let sealed = sealed.ok_or_else(|| StoreError::DamagedSeal { what: what() })?;
+                variable.value =
+                    Some(self.profiles.unseal(self.name, &variable.name, &sealed, &what)?);
+            }
+            Form::Reference => {
+                let failed = |error| StoreError::Reference { what: what(), error };
+                let reference = match Reference::parse(written, self.policy) {
+                    Err(error) if needed => return Err(failed(error)),
+                    parsed => parsed.ok(),
+                };
+                let value = reference.as_ref().filter(|_| needed).map(|one| self.fetch(one));
+                variable.value = value.transpose().map_err(failed)?;
+                variable.reference = reference;
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, reference: &Reference) -> Result<Secret, crate::ReferenceError> {
+        if let Some((_, value)) = self.fetched.iter().find(|(known, _)| known == reference) {
+            return Ok(value.clone());
+        }
+        let value = reference.resolve(self.policy, self.folder)?;
+        self.fetched.push((reference.clone(), value.clone()));
+        Ok(value)
+    }
+}
+
+/// The entry's value with the opened values of `earlier` lines in it; `None` if that is over `room`.
+fn expand(entry: &dotenv::Entry, earlier: &[Variable], room: usize) -> Option<Option<Secret>> {
+    if entry.expansions.is_empty() {
+        return Some(Some(entry.value.clone()));
+    }
+    let (written, mut parts, mut at) = (entry.value.expose(), Vec::new(), 0);
+    for dotenv::Expansion { range, from } in &entry.expansions {
+        let Some(from) = from else { continue };
+        let Some(value) = &earlier[*from].value else { return Some(None) };
+        parts.extend([&written[at..range.start], value.expose()]);
+        at = range.end;
+    }
+    parts.push(&written[at..]);
+    let fits = parts.iter().map(|part| part.len()).sum::<usize>() <= room;
+    fits.then(|| Some(Zeroizing::new(parts.concat()).as_slice().into()))
+}
+
+/// Withholds what was removed, and lets the last of each name that is left win.
+pub(crate) fn settle(variables: &mut [Variable], auth: &AuthFile) {
+    if !auth.suppressed.is_empty() {
+        let removed = auth.removed();
+        let values = variables.iter().filter_map(|variable| variable.value.clone());
+        let mut seen = HashSet::new();
+        let in_sight: Vec<_> = values
+            .filter(|value| {
+                let fingerprint = Fingerprint::of(value);
+                removed.contains(&fingerprint) && seen.insert(fingerprint)
+            })
+            .collect();
+        for variable in variables.iter_mut() {
+            variable.removed = in_sight.iter().any(|value| variable.holds(value));
+        }
+    }
+    let mut later = HashSet::with_capacity(variables.len());
+    for Variable { name, active, removed, .. } in variables.iter_mut().rev() {
+        *active = *active && !*removed && later.insert(name.as_str());
+    }
 }

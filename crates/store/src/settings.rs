@@ -1,14 +1,13 @@
-//! `keyfold.toml` and `profile.toml`: the operator's files.
+//! `keyfold.toml`, and how the operator's TOML files are read.
 
-use std::{fmt, marker::PhantomData, num::NonZeroU32, path::Path};
+use std::{collections::BTreeMap, fmt, marker::PhantomData, num::NonZeroU32};
 
 use serde::{
-    Deserialize, Deserializer, Serialize,
+    Deserialize, Deserializer,
     de::{DeserializeOwned, MapAccess, Visitor, value::MapAccessDeserializer},
 };
-use wildmatch::WildMatch;
 
-use crate::{Access, StoreError, error::nearest, files};
+use crate::{Policy, StoreError, Text, error::nearest};
 
 /// `keyfold.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,70 +34,6 @@ impl Settings {
     }
 }
 
-/// `profile.toml`.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Policy {
-    public: Option<Vec<Glob>>,
-    secret: Option<Vec<Glob>>,
-    pass_env: Option<Vec<Glob>>,
-}
-
-impl Policy {
-    /// Variables that are not masked.
-    pub fn public(&self) -> &[Glob] {
-        self.public.as_deref().unwrap_or_default()
-    }
-
-    /// Variables that are masked whatever they look like. This overrules `public`.
-    pub fn secret(&self) -> &[Glob] {
-        self.secret.as_deref().unwrap_or_default()
-    }
-
-    /// Variables of keyfold's own environment that a child gets too.
-    pub fn pass_env(&self) -> &[Glob] {
-        self.pass_env.as_deref().unwrap_or_default()
-    }
-
-    pub(crate) fn or(self, defaults: &Self) -> Self {
-        Self {
-            public: self.public.or_else(|| defaults.public.clone()),
-            secret: self.secret.or_else(|| defaults.secret.clone()),
-            pass_env: self.pass_env.or_else(|| defaults.pass_env.clone()),
-        }
-    }
-}
-
-/// A variable's name, in which `*` stands for any text and `?` for any character.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Glob(WildMatch);
-
-impl Glob {
-    /// Whether any of `globs` fits `name`.
-    pub fn any(globs: &[Self], name: &str) -> bool {
-        globs.iter().any(|glob| glob.0.matches(name))
-    }
-}
-
-impl TryFrom<String> for Glob {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        // Refusing the rest catches `"A, B"` and `"A=1"`, which would silently match nothing.
-        let text = text.trim();
-        let valid = keyfold_core::dotenv::is_variable_name(&text.replace(['*', '?'], "_"));
-        let expected = "expected one variable's name, in which `*` and `?` are wildcards";
-        valid.then(|| Self(WildMatch::new(text))).ok_or(expected)
-    }
-}
-
-impl From<Glob> for String {
-    fn from(glob: Glob) -> Self {
-        glob.0.to_string()
-    }
-}
-
 /// Reads a struct from a table only. A derived one would also take a list, as its fields in order.
 fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     struct Table<T>(PhantomData<T>);
@@ -118,13 +53,23 @@ fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Res
     deserializer.deserialize_map(Table(PhantomData))
 }
 
-/// The settings in the file at `path`; the defaults if there is none.
-pub(crate) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T, StoreError> {
-    files::read_text(path, Access::Owner)?
-        .map_or_else(|| Ok(T::default()), |text| parse(&text, path))
+/// Reads tables under names, as `[pools.NAME]` are.
+pub(crate) fn tables<'de, D, K, T>(deserializer: D) -> Result<BTreeMap<K, T>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord,
+    T: Deserialize<'de>,
+{
+    #[derive(Deserialize)]
+    #[serde(bound = "T: Deserialize<'de>")]
+    struct Table<T>(#[serde(deserialize_with = "table")] T);
+
+    let tables: BTreeMap<K, Table<T>> = table(deserializer)?;
+    Ok(tables.into_iter().map(|(name, Table(value))| (name, value)).collect())
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T, StoreError> {
+pub(crate) fn parse<T: DeserializeOwned>(source: &Text) -> Result<T, StoreError> {
+    let (text, path) = (source.as_str(), &**source.origin());
     toml::from_str(text).map_err(|error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         StoreError::Syntax {
@@ -147,6 +92,8 @@ fn explain(message: &str) -> String {
             None => format!("expected {expected}"),
         };
         format!("unknown setting{shown}\nhint: {hint}")
+    } else if message.starts_with("unknown variant") {
+        format!("this is none of the choices\nhint: expected {expected}")
     } else if message.starts_with("invalid type") || message.starts_with("invalid value") {
         let expected = match expected {
             "a sequence" => "a list, such as [\"NAME\"]",
@@ -154,6 +101,8 @@ fn explain(message: &str) -> String {
             other => other,
         };
         format!("this is the wrong kind of value\nhint: write {expected}")
+    } else if message.contains("\nhint: ") {
+        message.into()
     } else {
         format!("{message}\nhint: this file is TOML, as in public = [\"BASE_URL\"]")
     }

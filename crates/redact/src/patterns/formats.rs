@@ -288,6 +288,7 @@ pub(super) static PREFIXED: &[Format] = &[
 
     // Package registries.
     sure("npm-token", "npm_", &ALNUM, 36),
+    sure("keyfold-master-key", "kfmk1_", &URL64, 43),
     likely("pypi-token", "pypi-", &URL64, 65),
     exact("cargo-token", "cio", &ALNUM, 32, 32),
     sure("rubygems-key", "rubygems_", &HEX, 48),

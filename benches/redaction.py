@@ -1,17 +1,14 @@
 """Times keyfold beside its peers and prints Markdown tables. `benches/run` starts it."""
 
-import json
 import os
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import corpus
-
-Command = Sequence[str | Path]
+from timing import Command, figures, seconds, table
 
 HOME = corpus.WORK / "home"
 KEYFOLD: Command = [corpus.ROOT / "target" / "release" / "keyfold", "--home", HOME]
@@ -20,23 +17,6 @@ KINGFISHER: Command = [
     *("kingfisher", "scan", "--no-validate", "--no-update-check", "--no-dedup", "--redact"),
     *("--jobs", "1", "-f", "jsonl"),
 ]
-KINGFISHER_FOUND = 200
-
-
-def seconds(commands: Sequence[Command], rounds: int) -> list[float]:
-    """The median wall time of each command. They take turns, after a round that does not count."""
-    times: list[list[float]] = [[] for _ in commands]
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
-    for _ in range(rounds + 1):
-        for taken, command in zip(times, commands, strict=True):
-            start = time.perf_counter()
-            _, status = os.waitpid(
-                os.posix_spawnp(command[0], tuple(command), os.environ, file_actions=quiet), 0
-            )
-            taken.append(time.perf_counter() - start)
-            if os.waitstatus_to_exitcode(status) not in (0, KINGFISHER_FOUND):
-                sys.exit(f"failed: {command}")
-    return [statistics.median(taken[1:]) for taken in times]
 
 
 def speeds(commands: Sequence[Command], path: Path, rounds: int) -> list[float]:
@@ -47,11 +27,6 @@ def speeds(commands: Sequence[Command], path: Path, rounds: int) -> list[float]:
 
 def redact(values: int) -> Command:
     return [*KEYFOLD, "redact", "-p", f"v{values}"]
-
-
-def figures(command: Command) -> dict[str, float]:
-    parsed: dict[str, float] = json.loads(subprocess.check_output(command))
-    return parsed
 
 
 def check_masks(path: Path) -> None:
@@ -69,12 +44,6 @@ def peak_megabytes(path: Path) -> float:
         subprocess.run(["cat", path], stdout=child.stdin, check=True)
         status = Path(f"/proc/{child.pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1000
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in [headings, ["---"] * len(headings), *rows]:
-        print("| " + " | ".join(row) + " |")
-    print(flush=True)
 
 
 def main() -> None:

@@ -1,0 +1,181 @@
+//! A three-way merge of a source into a profile. The profile records what each import saw, so a
+//! repeat can tell a change at the source from one that was made here.
+
+use std::collections::{HashMap, HashSet};
+
+use keyfold_core::{ProfileName, Secret};
+use keyfold_pool::Pools;
+use keyfold_store::{
+    Edit, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, StoreError, Variable, holds,
+};
+use toml_edit::{DocumentMut, Item, Table};
+
+use super::{ImportOptions, ImportReport};
+use crate::{BrokerError, Masking};
+
+pub(super) struct Merge<'a> {
+    pub(super) pools: Pools,
+    pub(super) edit: Edit<'a>,
+    pub(super) options: ImportOptions,
+    pub(super) report: ImportReport,
+    /// The last line of each name in the profile's own `.env`.
+    pub(super) own: HashMap<String, Variable>,
+    pub(super) seen: Imported,
+    policy: Option<DocumentMut>,
+}
+
+impl<'a> Merge<'a> {
+    pub(super) fn begin(
+        profiles: &'a Profiles,
+        name: &ProfileName,
+        options: ImportOptions,
+    ) -> Result<Self, StoreError> {
+        let edit = profiles.edit(name)?;
+        let own = edit.load(&|_| false)?.variables.into_iter().filter(|variable| !variable.linked);
+        let own = own.map(|variable| (variable.name.clone(), variable)).collect();
+        let report = ImportReport { profile: name.to_string(), ..ImportReport::default() };
+        let pools = Pools::new(profiles.clone(), name.clone());
+        Ok(Self { pools, seen: edit.imported()?, edit, options, report, own, policy: None })
+    }
+
+    pub(super) fn commit(mut self) -> Result<ImportReport, StoreError> {
+        if let Some(policy) = &self.policy {
+            let ending =
+                if self.edit.policy_text().as_str().contains("\r\n") { "\r\n" } else { "\n" };
+            let text: String = policy.to_string().lines().flat_map(|line| [line, ending]).collect();
+            self.edit.set_policy(&text)?;
+        }
+        self.edit.set_imported(&self.seen)?;
+        self.edit.commit().map(|()| self.report)
+    }
+
+    pub(super) fn skip(&mut self, what: &str, why: &str) {
+        self.report.skipped.push(format!("{what}: {why}"));
+    }
+
+    /// Whether the source says `theirs` of `key` for the first time.
+    pub(super) fn is_news(&mut self, key: String, theirs: Fingerprint) -> bool {
+        self.seen.insert(key, theirs) != Some(theirs)
+    }
+
+    /// Whether to take the source's version of the thing known as `key`. It reports on `what`.
+    pub(super) fn takes(
+        &mut self,
+        key: String,
+        what: &str,
+        theirs: Fingerprint,
+        ours: Option<Fingerprint>,
+    ) -> bool {
+        let base = self.seen.get(&key).copied();
+        let same = ours == Some(theirs);
+        let only_theirs_changed = base != Some(theirs) && (ours.is_none() || ours == base);
+        if same {
+            self.report.unchanged.push(what.into());
+        } else if only_theirs_changed || self.options.overwrite {
+            self.report.imported.push(what.into());
+        } else {
+            let here = if ours.is_none() { "was unset here" } else { "has another value here" };
+            self.skip(what, &format!("it {here}; --overwrite takes the source's"));
+            return false;
+        }
+        self.seen.insert(key, theirs);
+        !same
+    }
+
+    pub(super) fn variables(&mut self, variables: &[(String, Secret)]) -> Result<(), BrokerError> {
+        let removed: HashSet<_> = self.edit.auth.removed();
+        let dead: Vec<_> = variables
+            .iter()
+            .filter(|(_, value)| removed.contains(&Fingerprint::of(value)))
+            .collect();
+        for (name, value) in variables {
+            let is_dead = dead.iter().any(|(_, dead)| holds(value, dead));
+            match self.form(name, value) {
+                _ if is_dead => self.skip(name, "its value was removed"),
+                Ok((form, reference)) => self.variable(name, value, form, reference)?,
+                Err(why) => self.skip(name, &why),
+            }
+        }
+        Ok(())
+    }
+
+    /// How a value is to be stored, or why it cannot be.
+    fn form(&self, name: &str, value: &Secret) -> Result<(Form, Option<Reference>), String> {
+        let policy = self.edit.policy();
+        match Form::of(value.expose()) {
+            Form::Plain if Masking::deserves_sealing(policy, name, value) => {
+                Ok((Form::Sealed, None))
+            }
+            Form::Plain => Ok((Form::Plain, None)),
+            Form::Sealed => Err("it is sealed for another profile".into()),
+            Form::Reference => Reference::parse(value, policy)
+                .map(|reference| (Form::Reference, Some(reference)))
+                .map_err(|error| error.to_string()),
+        }
+    }
+
+    fn variable(
+        &mut self,
+        name: &str,
+        value: &Secret,
+        form: Form,
+        reference: Option<Reference>,
+    ) -> Result<(), StoreError> {
+        let theirs = Fingerprint::of(value);
+        let ours = self.own.get(name).map(|own| match &own.value {
+            Some(value) => Fingerprint::of(value),
+            None if reference.is_some() && own.reference == reference => theirs,
+            None => Fingerprint::of_bytes(format!("{:?}", own.reference).as_bytes()),
+        });
+        if self.takes(format!("env {name}"), name, theirs, ours) {
+            self.edit.set(name, value, form)?;
+        }
+        Ok(())
+    }
+
+    /// Merges one key of a `[pools.PROVIDER]` table, and keeps the rest of `profile.toml` as it is.
+    pub(super) fn pool_setting(
+        &mut self,
+        provider: &ProviderId,
+        key: &str,
+        value: impl Into<toml_edit::Value>,
+    ) {
+        let value = value.into();
+        let digest = |value: &toml_edit::Value| {
+            let items = value.as_array().map_or_else(|| vec![value], |list| list.iter().collect());
+            let words: Vec<_> = items.into_iter().map(toml_edit::Value::as_str).collect();
+            Fingerprint::of_bytes(format!("{words:?}").as_bytes())
+        };
+        let parsed = || self.edit.policy_text().as_str().parse().expect("it was read as a policy");
+        let mut policy: DocumentMut = self.policy.clone().unwrap_or_else(parsed);
+        let pools = table_in(policy.as_item_mut(), "pools");
+        let names =
+            pools.as_table_like().into_iter().flat_map(|table| table.iter()).map(|(name, _)| name);
+        let spelt = { names }
+            .find(|name| name.parse().as_ref() == Ok(provider))
+            .unwrap_or(provider.as_str())
+            .to_owned();
+        let pool = table_in(pools, &spelt);
+        let ours = pool.get(key).and_then(Item::as_value).map(digest);
+        if self.takes(
+            format!("pools {provider} {key}"),
+            &format!("the {key} of {provider}"),
+            digest(&value),
+            ours,
+        ) {
+            pool[key] = Item::Value(value);
+            self.policy = Some(policy);
+        }
+    }
+}
+
+/// The table under `key`, made if need be, with a heading where its parent allows one.
+fn table_in<'a>(parent: &'a mut Item, key: &str) -> &'a mut Item {
+    if parent.get(key).is_none() {
+        let mut table = Table::new();
+        table.set_implicit(true);
+        parent[key] =
+            if parent.is_table() { Item::Table(table) } else { table.into_inline_table().into() };
+    }
+    &mut parent[key]
+}

@@ -1,0 +1,153 @@
+use std::{error::Error, thread, time::Duration};
+
+use keyfold_core::Secret;
+use reqwest::{Method, header::HeaderValue, redirect};
+use url::form_urlencoded;
+use zeroize::Zeroizing;
+
+use crate::Endpoint;
+
+const MAX_BODY: usize = 1 << 20;
+
+/// A request whose whole answer fits in memory.
+#[derive(Clone, Debug)]
+pub struct Request {
+    endpoint: Endpoint,
+    headers: Vec<(&'static str, Secret)>,
+    body: Option<Secret>,
+    timeout: Duration,
+}
+
+/// What a server answered.
+#[derive(Clone, Debug)]
+pub struct Response {
+    /// The status, which is never a redirect.
+    pub status: u16,
+    /// The `Retry-After` header.
+    pub retry_after: Option<String>,
+    /// The body.
+    pub body: Secret,
+}
+
+/// Why a request got no answer. It names the host, and no path, query or header.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum NetError {
+    #[error("{host} did not answer within {} s", .limit.as_secs_f64())]
+    TimedOut { host: String, limit: Duration },
+    #[error("{host} answered with a redirect, which a credential never follows")]
+    Redirected { host: String },
+    #[error("{host} answered with more than 1 MiB")]
+    TooLarge { host: String },
+    #[error("cannot reach {host}: {cause}")]
+    Failed { host: String, cause: String },
+}
+
+impl Request {
+    /// A `GET` that may take 20 seconds in all.
+    pub fn get(endpoint: Endpoint) -> Self {
+        Self { endpoint, headers: Vec::new(), body: None, timeout: Duration::from_secs(20) }
+    }
+
+    /// A `POST` of a form.
+    pub fn form(endpoint: Endpoint, fields: &[(&str, &[u8])]) -> Self {
+        let room = fields.iter().map(|(name, value)| name.len() + 3 * value.len() + 2).sum();
+        let mut body = String::with_capacity(room);
+        for (name, value) in fields {
+            body.extend([if body.is_empty() { "" } else { "&" }, name, "="]);
+            body.extend(form_urlencoded::byte_serialize(value));
+        }
+        Self { body: Some(body.into()), ..Self::get(endpoint) }
+            .header("content-type", "application/x-www-form-urlencoded".into())
+    }
+
+    /// Adds a header.
+    #[must_use]
+    pub fn header(mut self, name: &'static str, value: Secret) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    /// Sets the time for the whole exchange.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Sends it and waits. It runs on a thread of its own, so it is safe inside a runtime, and
+    /// dropping a future cannot abandon a single-use token on its way.
+    ///
+    /// # Errors
+    ///
+    /// If there is no complete answer in time, or it is a redirect.
+    pub fn send(&self) -> Result<Response, NetError> {
+        let exchange = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = runtime.map_err(|error| self.failed(&error))?;
+            let result = runtime
+                .block_on(async { tokio::time::timeout(self.timeout, self.exchange()).await });
+            // A name look-up cannot be cancelled.
+            runtime.shutdown_background();
+            result.unwrap_or(Err(NetError::TimedOut { host: self.host(), limit: self.timeout }))
+        };
+        thread::scope(|scope| scope.spawn(exchange).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    async fn exchange(&self) -> Result<Response, NetError> {
+        let failed = |error: reqwest::Error| self.failed(&error.without_url());
+        let method = if self.body.is_some() { Method::POST } else { Method::GET };
+        let mut request =
+            self.client().map_err(failed)?.request(method, self.endpoint.url().clone());
+        for (name, value) in &self.headers {
+            let mut value =
+                HeaderValue::from_bytes(value.expose()).map_err(|error| self.failed(&error))?;
+            value.set_sensitive(true);
+            request = request.header(*name, value);
+        }
+        if let Some(body) = &self.body {
+            request = request.body(body.expose().to_vec());
+        }
+
+        let mut response = request.send().await.map_err(failed)?;
+        if response.status().is_redirection() {
+            return Err(NetError::Redirected { host: self.host() });
+        }
+        let mut body = Zeroizing::new(Vec::with_capacity(MAX_BODY));
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_BODY {
+                return Err(NetError::TooLarge { host: self.host() });
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let retry_after = response.headers().get("retry-after");
+        Ok(Response {
+            status: response.status().as_u16(),
+            retry_after: retry_after.and_then(|value| value.to_str().ok()).map(Into::into),
+            body: body.as_slice().into(),
+        })
+    }
+
+    fn client(&self) -> reqwest::Result<reqwest::Client> {
+        let mut client = reqwest::Client::builder()
+            .user_agent(concat!("keyfold/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none());
+        if self.endpoint.is_loopback() {
+            client = client.no_proxy();
+        }
+        if self.endpoint.url().scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        client.build()
+    }
+
+    fn host(&self) -> String {
+        self.endpoint.url().authority().into()
+    }
+
+    fn failed(&self, error: &dyn Error) -> NetError {
+        let root = std::iter::successors(Some(error), |error| (*error).source()).last();
+        NetError::Failed { host: self.host(), cause: root.unwrap_or(error).to_string() }
+    }
+}

@@ -1,0 +1,158 @@
+//! A pool in the memory of a program that runs for long.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use keyfold_core::Secret;
+use keyfold_net::Url;
+use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId};
+
+use crate::{Answer, Member, PoolError, Pools, Roster, pick::Turns};
+
+/// How long a change by another process may go unseen. This process's own are seen at once.
+const RECHECK: Duration = Duration::from_millis(100);
+/// How often references and other programs' logins are read again, since nothing announces those.
+const REREAD: Duration = Duration::from_secs(60);
+
+/// Leases one provider's keys from memory, and follows the store. Share one between threads.
+#[derive(Debug)]
+pub struct Pool {
+    pools: Pools,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    roster: Roster,
+    turns: Turns,
+    revision: u64,
+    commits: u64,
+    loaded: Duration,
+    checked: Duration,
+}
+
+/// One key, for one request. It remembers the exact value, so that a report blames no other.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    member: Arc<Member>,
+    value: Secret,
+    /// The values that were tried for this request before this one.
+    tried: Vec<Fingerprint>,
+}
+
+impl Lease {
+    /// The entry's id.
+    pub fn id(&self) -> &str {
+        &self.member.identity.id
+    }
+
+    /// The entry's label.
+    pub fn label(&self) -> &str {
+        &self.member.identity.label
+    }
+
+    /// The key.
+    pub fn value(&self) -> &Secret {
+        &self.value
+    }
+}
+
+impl State {
+    fn load(
+        pools: &Pools,
+        provider: &ProviderId,
+        picks: &Picks,
+        now: Duration,
+    ) -> Result<Self, PoolError> {
+        let (commits, revision) = (Profiles::commits(), pools.profiles.revision(&pools.name)?);
+        let profile = pools.load(Some(provider))?;
+        if profile.suspended {
+            return Err(PoolError::Suspended(profile.name));
+        }
+        let roster = Roster::of(&profile, provider);
+        let turns = Turns::new(picks, &roster);
+        Ok(Self { roster, turns, revision, commits, loaded: now, checked: now })
+    }
+
+    /// After an error nothing is marked as checked, so no stale key is leased.
+    fn follow(&mut self, pools: &Pools, now: Duration) -> Result<(), PoolError> {
+        let commits = Profiles::commits();
+        if commits == self.commits && now.abs_diff(self.checked) < RECHECK {
+            return Ok(());
+        }
+        if now.abs_diff(self.loaded) < REREAD
+            && pools.profiles.revision(&pools.name)? == self.revision
+        {
+            (self.commits, self.checked) = (commits, now);
+        } else {
+            *self =
+                Self::load(pools, &self.roster.provider, &self.turns.to_picks(&self.roster), now)?;
+        }
+        Ok(())
+    }
+}
+
+impl Pool {
+    /// Reads one of a profile's pools.
+    ///
+    /// # Errors
+    ///
+    /// If the profile does not load, or is suspended.
+    pub fn open(pools: Pools, provider: &ProviderId) -> Result<Self, PoolError> {
+        let state = State::load(&pools, provider, &Picks::default(), crate::since_1970())?;
+        Ok(Self { pools, state: Mutex::new(state) })
+    }
+
+    /// The next key. It blocks only to read a change or to refresh a login.
+    ///
+    /// # Errors
+    ///
+    /// If no key is usable, or the profile has been suspended, deleted or broken.
+    pub fn lease(&self) -> Result<Lease, PoolError> {
+        self.lease_untried(Vec::new())
+    }
+
+    /// Records what the provider said to the leased key. A success costs nothing.
+    ///
+    /// # Errors
+    ///
+    /// If that cannot be stored.
+    pub fn report(&self, lease: &Lease, answer: &Answer) -> Result<(), PoolError> {
+        self.pools.blame(&lease.member, answer)
+    }
+
+    /// Reports a failure, and leases a key that this request has not yet tried.
+    ///
+    /// # Errors
+    ///
+    /// As [`lease`](Self::lease), once every usable key has had its turn.
+    pub fn retry(&self, failed: Lease, answer: &Answer) -> Result<Lease, PoolError> {
+        self.report(&failed, answer)?;
+        self.lease_untried(failed.tried.into_iter().chain(failed.member.fingerprint).collect())
+    }
+
+    /// Whether `url` has the scheme, host and port of this provider. Send its keys nowhere else.
+    pub fn serves(&self, url: &str) -> bool {
+        let bases = self.state.lock().unwrap_or_else(PoisonError::into_inner).roster.base_urls();
+        Url::parse(url).is_ok_and(|url| bases.iter().any(|base| base.origin() == url.origin()))
+    }
+
+    fn lease_untried(&self, tried: Vec<Fingerprint>) -> Result<Lease, PoolError> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = crate::since_1970();
+        state.follow(&self.pools, now)?;
+        let (State { roster, turns, .. }, now) = (&mut *state, now.as_secs());
+        let mut turn = |roster: &Roster, usable: &dyn Fn(usize) -> bool| {
+            Ok(turns.take(roster.strategy(), usable))
+        };
+        let member = self.pools.choose(roster, now, &tried, &mut turn)?;
+        let lease =
+            member.and_then(|member| Some(Lease { value: member.value()?.clone(), member, tried }));
+        lease.ok_or_else(|| PoolError::Exhausted {
+            provider: roster.provider.clone(),
+            ready_in: roster.soonest(now).map(|(until, _)| until - now),
+        })
+    }
+}

@@ -1,0 +1,279 @@
+//! A store, its master key and the home's links, put together to read and change profiles.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use keyfold_core::{ProfileName, Secret};
+
+use crate::{
+    AuthFile, Document, Edit, Entry, Home, Link, Policy, Store, StoreError, StoredProfile, Text,
+    Tokens, Wanted,
+    env_file::EnvFile,
+    files,
+    master::Master,
+    profile::{Opener, settle},
+    seal::Sealed,
+    settings,
+};
+
+/// All profiles of a home. Clones share the store and the master key.
+#[derive(Clone, Debug)]
+pub struct Profiles {
+    pub(crate) shared: Arc<Shared>,
+    working_folder: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    home: Home,
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) master: Master,
+    pub(crate) defaults: Policy,
+}
+
+/// How many changes this process has committed, to any home.
+static COMMITS: AtomicU64 = AtomicU64::new(0);
+
+/// A profile's documents, parsed, with nothing opened.
+#[derive(Debug)]
+pub(crate) struct Documents {
+    pub(crate) name: ProfileName,
+    pub(crate) env: EnvFile,
+    pub(crate) policy_text: Text,
+    pub(crate) policy: Policy,
+    pub(crate) auth: AuthFile,
+    suspended: bool,
+}
+
+impl Profiles {
+    /// The profiles in `store`. `defaults` fills in their policies.
+    pub fn new(home: Home, store: impl Store + 'static, defaults: Policy) -> Self {
+        let master = Master::new(home.clone());
+        let shared = Shared { home, store: Box::new(store), master, defaults };
+        Self { shared: Arc::new(shared), working_folder: None }
+    }
+
+    /// Says where the caller works, as a resolved path. Inside one of a profile's linked folders,
+    /// that folder's `.env` applies on top of the profile's own; anywhere else, those of all do.
+    #[must_use]
+    pub fn working_in(self, folder: PathBuf) -> Self {
+        Self { working_folder: Some(folder), ..self }
+    }
+
+    /// Where the caller works.
+    pub fn working_folder(&self) -> Option<&Path> {
+        self.working_folder.as_deref()
+    }
+
+    /// The store.
+    pub fn store(&self) -> &dyn Store {
+        &*self.shared.store
+    }
+
+    /// Reads a profile, and fetches the references of the `wanted` variables. It takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, one of its files is not valid, or a value does not open.
+    pub fn load(
+        &self,
+        name: &ProfileName,
+        wanted: Wanted<'_>,
+    ) -> Result<StoredProfile, StoreError> {
+        loop {
+            let documents = self.documents(name)?;
+            match self.open(&documents, wanted) {
+                // A rotation may have resealed it and dropped the old key since it was read.
+                Err(StoreError::OtherKey { .. }) if !self.documents(name)?.seals_as(&documents) => {
+                }
+                opened => return opened,
+            }
+        }
+    }
+
+    /// A profile's policy and `auth.json`, with no value opened.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or one of its files is not valid.
+    pub fn outline(&self, name: &ProfileName) -> Result<(Policy, AuthFile), StoreError> {
+        self.documents(name).map(|documents| (documents.policy, documents.auth))
+    }
+
+    /// Waits to be the only writer of a profile, and reads it.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or one of its files is not valid.
+    pub fn edit(&self, name: &ProfileName) -> Result<Edit<'_>, StoreError> {
+        let transaction = self.store().begin(name)?;
+        Ok(Edit::new(self, transaction, self.documents(name)?))
+    }
+
+    /// Makes the file at `source` a profile's `profile.toml`, whatever state the old one is in.
+    ///
+    /// # Errors
+    ///
+    /// If it is not a valid policy; the old one then stays.
+    pub fn apply_policy(&self, name: &ProfileName, source: &Path) -> Result<(), StoreError> {
+        let mut transaction = self.store().begin(name)?;
+        let text = files::read(source)?;
+        settings::parse::<Policy>(&text)?;
+        transaction.commit(&[crate::Change::Policy(&text)]).map(|()| Self::count_commit())
+    }
+
+    /// Stops or resumes the release of a profile's values, whatever state its files are in.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or it cannot be written.
+    pub fn set_suspended(&self, name: &ProfileName, suspended: bool) -> Result<(), StoreError> {
+        let change = crate::Change::Suspended(suspended);
+        self.store().begin(name)?.commit(&[change]).map(|()| Self::count_commit())
+    }
+
+    /// Removes a profile.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or it cannot be removed.
+    pub fn delete(&self, name: &ProfileName) -> Result<(), StoreError> {
+        self.store().delete(name).map(|()| Self::count_commit())
+    }
+
+    /// A number that changes with the profile's documents, its links or their `.env` files.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or the links cannot be read.
+    pub fn revision(&self, name: &ProfileName) -> Result<u64, StoreError> {
+        let mut hasher = DefaultHasher::new();
+        self.store().revision(name)?.hash(&mut hasher);
+        for link in self.links(name)? {
+            files::stamp(&link.folder.join(Document::Env.name()), &mut hasher);
+        }
+        Ok(hasher.finish())
+    }
+
+    /// A number that changes whenever this process changes a profile. It costs no system call.
+    pub fn commits() -> u64 {
+        COMMITS.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn count_commit() {
+        COMMITS.fetch_add(1, Ordering::Release);
+    }
+
+    fn links(&self, name: &ProfileName) -> Result<Vec<Link>, StoreError> {
+        let mut links = self.shared.home.links()?;
+        links.retain(|link| link.profile == name.as_str());
+        Ok(links)
+    }
+
+    pub(crate) fn folder(&self, name: &ProfileName) -> PathBuf {
+        self.shared.home.profiles_folder().join(name.as_str())
+    }
+
+    /// One of a profile's texts; an empty one if it has none.
+    pub(crate) fn text(&self, name: &ProfileName, document: Document) -> Result<Text, StoreError> {
+        let empty = || Text::empty(&self.folder(name).join(document.name()));
+        Ok(self.store().read(name, document)?.unwrap_or_else(empty))
+    }
+
+    /// A profile's `auth.json`, with no value opened.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or the file is not valid.
+    pub fn auth(&self, name: &ProfileName) -> Result<AuthFile, StoreError> {
+        let text = self.store().read(name, Document::Auth)?;
+        text.map_or_else(|| Ok(AuthFile::default()), |text| AuthFile::parse(&text))
+    }
+
+    fn documents(&self, name: &ProfileName) -> Result<Documents, StoreError> {
+        let policy_text = self.text(name, Document::Policy)?;
+        // A removal writes `auth.json` first, so whoever misses the line finds the suppression.
+        let env = EnvFile::parse(self.text(name, Document::Env)?)?;
+        Ok(Documents {
+            name: name.clone(),
+            env,
+            policy: settings::parse::<Policy>(&policy_text)?.or(&self.shared.defaults),
+            policy_text,
+            auth: self.auth(name)?,
+            suspended: self.store().read(name, Document::Suspended)?.is_some(),
+        })
+    }
+
+    pub(crate) fn open(
+        &self,
+        documents: &Documents,
+        wanted: Wanted<'_>,
+    ) -> Result<StoredProfile, StoreError> {
+        let Documents { name, env, policy, auth, suspended, .. } = documents;
+        let folder = self.folder(name);
+        let tokens = auth.entries.iter().map(|entry| self.open_entry(name, entry));
+        let tokens = tokens.collect::<Result<_, _>>()?;
+
+        let mut opener =
+            Opener { policy, folder: &folder, wanted, profiles: self, name, fetched: Vec::new() };
+        let mut variables = opener.variables(env, false)?;
+        let links = self.links(name)?;
+        let here = self.working_folder().and_then(|path| Link::holding(&links, path));
+        for link in &links {
+            let Some(text) = files::read_env(&link.folder)? else { continue };
+            let mut linked = opener.variables(&EnvFile::parse(text)?, true)?;
+            linked.iter_mut().for_each(|one| one.active = here.is_none_or(|here| here == link));
+            variables.append(&mut linked);
+        }
+        settle(&mut variables, auth);
+        Ok(StoredProfile {
+            name: name.clone(),
+            folder,
+            links: links.into_iter().map(|link| link.folder).collect(),
+            policy: policy.clone(),
+            suspended: *suspended,
+            variables,
+            auth: auth.clone(),
+            tokens,
+        })
+    }
+
+    pub(crate) fn open_entry(
+        &self,
+        name: &ProfileName,
+        entry: &Entry,
+    ) -> Result<Option<Tokens>, StoreError> {
+        entry
+            .open(|slot, sealed| self.unseal(name, slot, sealed, &|| self.in_auth_file(name, slot)))
+    }
+
+    pub(crate) fn unseal(
+        &self,
+        profile: &ProfileName,
+        name: &str,
+        sealed: &Sealed,
+        what: &dyn Fn() -> String,
+    ) -> Result<Secret, StoreError> {
+        let keys = self.shared.master.for_opening(sealed.key())?;
+        if !keys.has(sealed.key()) {
+            return Err(StoreError::OtherKey { what: what() });
+        }
+        keys.open(profile, name, sealed).ok_or_else(|| StoreError::DamagedSeal { what: what() })
+    }
+
+    pub(crate) fn in_auth_file(&self, profile: &ProfileName, slot: &str) -> String {
+        format!("{}: {slot}", self.folder(profile).join(Document::Auth.name()).display())
+    }
+}
+
+impl Documents {
+    fn seals_as(&self, other: &Self) -> bool {
+        self.env.text.as_bytes() == other.env.text.as_bytes() && self.auth == other.auth
+    }
+}

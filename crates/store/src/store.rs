@@ -1,0 +1,106 @@
+//! What a place that keeps profiles must offer.
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use keyfold_core::ProfileName;
+use serde::{Deserialize, Serialize};
+
+use crate::{AuthFile, StoreError, Text};
+
+/// One of the texts that make up a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Document {
+    /// `.env`.
+    Env,
+    /// `profile.toml`.
+    Policy,
+    /// `auth.json`.
+    Auth,
+    /// Empty, and present while the profile is suspended.
+    Suspended,
+}
+
+impl Document {
+    /// All of them.
+    pub const ALL: [Self; 4] = [Self::Env, Self::Policy, Self::Auth, Self::Suspended];
+
+    /// The name that users know it by.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Env => ".env",
+            Self::Policy => "profile.toml",
+            Self::Auth => "auth.json",
+            Self::Suspended => "suspended",
+        }
+    }
+}
+
+/// New content for one document.
+#[derive(Clone, Copy, Debug)]
+pub enum Change<'a> {
+    /// For `.env`.
+    Env(&'a Text),
+    /// For `profile.toml`.
+    Policy(&'a Text),
+    /// For `auth.json`. Its entries can only have come from the sanitiser.
+    Auth(&'a AuthFile),
+    /// Whether the profile is suspended.
+    Suspended(bool),
+}
+
+/// How often one pool's entries were picked. It only spreads load, so it need not be durable.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Picks {
+    /// The id of the latest.
+    pub last: Option<String>,
+    /// The count for each id.
+    pub counts: BTreeMap<String, u64>,
+}
+
+/// Keeps profiles. Any number of threads and processes may use one at once, and its calls block.
+///
+/// # Errors
+///
+/// Each call fails if the store cannot be reached, and those that take a profile to change fail if
+/// it does not exist.
+pub trait Store: Debug + Send + Sync {
+    /// The names of all profiles, sorted.
+    fn profiles(&self) -> Result<Vec<ProfileName>, StoreError>;
+
+    /// Makes an empty profile; it is an error if there is one.
+    fn create(&self, profile: &ProfileName) -> Result<(), StoreError>;
+
+    /// Removes a profile with its documents and counts.
+    fn delete(&self, profile: &ProfileName) -> Result<(), StoreError>;
+
+    /// A document as last committed. It neither waits nor writes.
+    fn read(&self, profile: &ProfileName, document: Document) -> Result<Option<Text>, StoreError>;
+
+    /// A number that changes when any of the profile's documents does.
+    fn revision(&self, profile: &ProfileName) -> Result<u64, StoreError>;
+
+    /// Waits to be the profile's only writer. What is read from then on stays current.
+    fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError>;
+
+    /// Waits to be the only one that refreshes the profile's logins, until the guard is dropped.
+    /// Writers are not held up.
+    fn refresher(&self, profile: &ProfileName) -> Result<Box<dyn Send>, StoreError>;
+
+    /// Lets `update` see and change a pool's counts, with no other caller in between.
+    fn picks(
+        &self,
+        profile: &ProfileName,
+        pool: &str,
+        update: &mut dyn FnMut(&mut Picks),
+    ) -> Result<(), StoreError>;
+}
+
+/// The right to change one profile. Dropping it changes nothing.
+pub trait Transaction: Debug + Send {
+    /// Makes the changes durable. Each is atomic, and a crash between two keeps the earlier.
+    ///
+    /// # Errors
+    ///
+    /// If there is no room for all of them, none is made.
+    fn commit(&mut self, changes: &[Change<'_>]) -> Result<(), StoreError>;
+}
