@@ -159,7 +159,11 @@ impl Importer<'_, '_> {
             if !self.merge.options.take_logins {
                 return Err("it is a login, and keyfold's first refresh would log Hermes out; --take-logins moves it".into());
             }
-            self.merge.pools.may_own(provider, tokens)?;
+            if let Err(error) = self.merge.pools.may_own(provider, tokens) {
+                // Its owner will spend this copy and then forget it, so a repeat must remember.
+                self.merge.seen.insert(key, values[0]);
+                return Err(error.into());
+            }
             // Our refreshes are no change of the operator's, so a new login in Hermes wins.
             ours = ours.and(self.merge.seen.get(&key).copied());
         }
