@@ -73,7 +73,15 @@ def main() -> None:
         sh, run = seconds([["sh", "-c", "/bin/true"], [*KEYFOLD, "run", "--", "true"]], 1000)
         lease = figures([sys.argv[1], WORK / "live" / "keyfold", "default", "--lease"])
         rows.append([*row, f"{run * 1e3:.2f} ms ({run / sh:.1f}x)", f"{lease['lease']:.0f} ns"])
-    headings = ["keys", "`auth list`", "Hermes", "`auth remove`", "Hermes", "`run -- true` (x `sh`)", "lease"]
+    headings = [
+        "keys",
+        "`auth list`",
+        "Hermes",
+        "`auth remove`",
+        "Hermes",
+        "`run -- true` (x `sh`)",
+        "lease",
+    ]
     table(headings, rows)
 
 

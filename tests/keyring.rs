@@ -184,3 +184,13 @@ fn kills_during_moves_and_rotations_never_lose_the_key() {
         assert_eq!(desktop.shell("keyfold secret get A").ok(), "fake-key-a\n");
     }
 }
+
+#[test]
+fn a_copy_of_the_home_leaves_the_originals_key_alone() {
+    let desktop = Desktop::start();
+    desktop.shell("echo fake-key-a | keyfold secret set A; keyfold key move keyring; cp -R home one; cp -R home two").ok();
+    desktop.shell("keyfold --home one key rotate; keyfold --home two key move file").ok();
+    let values =
+        desktop.shell("for home in home one two; do keyfold --home $home secret get A; done");
+    assert_eq!(values.ok(), "fake-key-a\n".repeat(3));
+}

@@ -117,8 +117,11 @@ fn a_repeat_brings_it_up_to_date_and_restores_nothing() {
     }
     scratch.feed("secret set DB_PASSWORD -p default", "fake-key-mine").ok();
     scratch.call("profile delete work").ok();
-    scratch
-        .write("hermes/.env", ROOT_ENV.replace("fake-key-github", "fake-key-rotated") + "NEW=1\n");
+    std::fs::remove_dir_all(scratch.path("home/state/audit")).unwrap();
+    scratch.write(
+        "hermes/.env",
+        ROOT_ENV.replace("fake-key-github", "fake-key-rotated") + "TIMEOUT=5\nNEW=1\n",
+    );
     scratch.call(IMPORT).ok();
     let names = ["GITHUB_TOKEN", "NEW", "DB_PASSWORD", "TIMEOUT", "MY_LAB_API_KEY", "XAI_API_KEY"];
     assert_eq!(
@@ -128,7 +131,7 @@ fn a_repeat_brings_it_up_to_date_and_restores_nothing() {
     assert!(!scratch.path("home/profiles/work").exists());
 
     scratch.call(&format!("{IMPORT} --overwrite")).ok();
-    assert_eq!(root(&scratch, "TIMEOUT"), "120");
+    assert_eq!(root(&scratch, "TIMEOUT"), "5");
     let pool = scratch.report("auth list openrouter -p default");
     assert_eq!(
         (column(&pool, "id"), column(&pool, "status")),
@@ -243,4 +246,35 @@ fn a_dotenv_is_sealed_and_expands_the_callers_variables_only_on_request() {
     assert_eq!(scratch.given_to("new", "DB_PASSWORD"), "fake-key-x");
     scratch.write("app.env", "A=1\nB=fake key\n");
     scratch.call("import dotenv app.env --expand").fails(1, &["assignment 2"]);
+}
+
+#[test]
+fn another_source_is_no_repeat_and_never_lands_in_the_wrong_profile() {
+    let scratch = hermes();
+    assert_eq!(column(&scratch.report("import hermes hermes/profiles/work"), "profile"), ["work"]);
+    assert_eq!(
+        column(&scratch.report("import hermes hermes -p main"), "profile"),
+        ["main", "work"]
+    );
+    scratch.write("dev.env", "OPENAI_API_KEY=fake-key-dev");
+    assert!(says(&scratch.report("import dotenv dev.env -p work")[0]["skipped"], &["--overwrite"]));
+    assert_eq!(scratch.given_to("work", "OPENAI_API_KEY"), "fake-key-work");
+}
+
+#[test]
+fn a_key_joins_a_providers_pool_only_if_it_is_for_the_server_in_use() {
+    let cases = [
+        ("", "https://gw.example/v1?version=1", "unset"),
+        ("", "gw.example:8000/v1", "unset"),
+        ("OPENAI_BASE_URL=https://gw.example/v1", "https://api.openai.com/v1", "unset"),
+        ("OPENAI_BASE_URL=https://gw.example/v1", "https://gw.example/v1", "fake-key-1"),
+    ];
+    for (env, url, given) in cases {
+        let scratch = Scratch::new();
+        scratch.write("hermes/.env", env);
+        let pool = json!({"openai-api": [{"access_token": "fake-key-1", "base_url": url}]});
+        scratch.write("hermes/auth.json", json!({"credential_pool": pool}).to_string());
+        scratch.call(IMPORT).ok();
+        assert_eq!(root(&scratch, "OPENAI_API_KEY"), given, "{url}");
+    }
 }

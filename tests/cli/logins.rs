@@ -268,3 +268,29 @@ fn gh_is_asked_with_none_of_the_profiles_values() {
         with_gh("exit 4", &["auth", "status", "-p", "acme"]).contains("`gh auth token` failed")
     );
 }
+
+#[test]
+fn neither_a_signal_nor_a_broken_env_loses_a_token_that_was_spent() {
+    let (scratch, server) = logged_in("anthropic", "/token", 0);
+    server.state().held = true;
+    let mut child = scratch.command(&PRINT).spawn().unwrap();
+    eventually(|| !server.state().requests.is_empty());
+    scratch.write(crate::stores::ENV, "not an assignment");
+    scratch.shell(&format!("kill -TERM {}", child.id())).ok();
+    server.state().held = false;
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(15));
+    scratch.write(crate::stores::ENV, "");
+    assert_eq!(
+        (&*scratch.given(VARIABLE), server.state().requests.len()),
+        ("fake-key-access-1", 1)
+    );
+}
+
+#[test]
+fn of_many_profiles_that_add_one_login_at_once_one_gets_it() {
+    let scratch = Scratch::new();
+    scratch.write("login.json", login(9999));
+    let script = "for p in a b c d e f g h; do keyfold profile create $p >/dev/null; done
+                  for p in a b c d e f g h; do keyfold auth add nous --oauth -p $p < login.json & done; wait";
+    assert_eq!(scratch.shell(script).out.lines().count(), 1);
+}

@@ -174,6 +174,7 @@ fn what_is_no_new_key_is_refused_and_not_repeated() {
     scratch.feed("auth add openai --label fake-key-z", "fake-key-z").fails(1, &["label"]);
     scratch.call("auth add openai fake-key-z").fails(2, &["standard input"]);
     scratch.call("auth add fake-key-z").fails(2, &["no such provider"]);
+    scratch.call("auth report openai 1 --status 429 --retry-after 60s").fails(2, &["seconds"]);
     scratch.call("auth list opnai").fails(2, &["did you mean \"openai\""]);
     scratch.call("auth replace --fingerprint fake-key-z").fails(2, &["16 hex digits"]);
     assert_eq!(scratch.stored(), before);

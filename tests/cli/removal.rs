@@ -113,7 +113,7 @@ fn what_is_not_ours_is_reported_withheld_and_masked() {
     scratch.call("secret unset COPY").ok();
     assert_eq!(scratch.given("URL"), "unset");
     let script = format!("echo ${{HARMLESS-unset}} {KEY}");
-    assert_eq!(exported(&["run", "--inherit-env", "-c", &script]), "unset [REDACTED:HARMLESS]\n");
+    assert_eq!(exported(&["run", "--inherit-env", "-c", &script]), "unset [REDACTED:URL]\n");
 }
 
 #[test]
@@ -174,14 +174,14 @@ fn replace_swaps_a_leaked_value_wherever_it_is_held() {
     let plan = scratch.report(&format!("{replace} --all-profiles --dry-run"));
     assert_eq!(plan["replaced"].as_array().unwrap().len(), 4);
     assert!(says(&plan["remaining"], &["initech", "KEPT"]));
-    scratch.feed(&replace, KEY).fails(1, &["new value is the one"]);
+    scratch.feed(&replace, format!("{KEY} ")).fails(1, &["new value is the one"]);
     scratch.feed(&replace, "fake key").fails(1, &["not one key"]);
     scratch
         .feed("auth replace --fingerprint sha256:0000000000000000", "fake-key-new")
         .fails(1, &["no value has"]);
     assert_eq!(scratch.stored(), before);
 
-    scratch.feed(&replace, "fake-key-new\n").ok();
+    scratch.feed(&replace, "fake-key-new \n").ok();
     let values = ["OPENAI_API_KEY", "COPY", "URL", "HEADER"].map(|name| scratch.given(name));
     assert_eq!(
         values,
@@ -206,4 +206,47 @@ fn replace_swaps_a_leaked_value_wherever_it_is_held() {
         [scratch.given_to("globex", "XAI_API_KEY"), scratch.given_to("initech", "KEPT")],
         ["fake-key-new", "unset"]
     );
+}
+
+#[test]
+fn a_removed_value_is_known_inside_a_longer_one_and_with_space_round_it() {
+    let scratch = Scratch::new();
+    scratch.write(ENV, format!("OPENAI_API_KEY='{KEY} '\n#OLD={KEY}\nNOTE='# {KEY}' # {KEY}\n"));
+    assert!(says(&scratch.report("secret seal")["remaining"], &["comment", ".env:2"]));
+    let report = scratch.report(&format!("auth remove openai {}", fingerprint(KEY)));
+    assert!([".env:2", ".env:3"].iter().all(|line| says(&report["remaining"], &["comment", line])));
+
+    scratch.write(ENV, format!("MODEL=proxy/{KEY}\nURL=https://h.example/?q=%3D{KEY}\n"));
+    assert_eq!(["MODEL", "URL"].map(|name| scratch.given(name)), ["unset"; 2]);
+    assert!(!has_secret(scratch.run(&format!("echo {KEY}")).ok().as_bytes()));
+    scratch.feed("secret set HEADER", format!("Bearer {KEY}")).fails(1, &[&fingerprint(KEY)]);
+    scratch.write("other.env", format!("HEADER='Bearer {KEY}'"));
+    assert!(says(&scratch.report("import dotenv other.env")[0]["skipped"], &["HEADER", "removed"]));
+    let mut command =
+        scratch.command(&["run", "-p", "acme", "--inherit-env", "-c", "echo ${X-unset}"]);
+    assert_eq!(finish(command.env("X", format!("Bearer {KEY}")), "").ok(), "unset\n");
+}
+
+#[test]
+fn a_removed_value_that_looks_like_a_word_is_still_masked() {
+    let scratch = Scratch::new();
+    scratch.write(ENV, "NOTE=fakehorsebattery");
+    scratch.feed("auth add openai", "fakehorsebattery").ok();
+    scratch.call("auth remove openai 1").ok();
+    assert_eq!(scratch.run("echo fakehorsebattery").ok(), "[REDACTED:NOTE]\n");
+}
+
+#[test]
+fn a_locked_vault_does_not_keep_another_key_from_being_removed() {
+    let scratch = Scratch::new();
+    scratch.write(POLICY, "[commands.vault]\nargv = ['false']");
+    scratch.write(ENV, "OPENAI_API_KEY=ref+cmd://vault");
+    scratch.add(&["leak"]);
+    let listed = scratch.call("auth list");
+    assert!(
+        listed.code == 1 && listed.out.contains("missing") && listed.out.contains("leak"),
+        "{listed:?}"
+    );
+    scratch.call("auth remove openai leak").ok();
+    scratch.call("auth remove openai 1").fails(1, &["does not resolve", "secret unset"]);
 }

@@ -125,6 +125,7 @@ fn bad_input_changes_nothing_and_is_not_repeated() {
     scratch.feed("secret set C --plain", "sealed:v1:fake").fails(1, &["--plain"]);
     scratch.feed("secret set C", "ref+cmd://fake").fails(1, &["no such command"]);
     scratch.call("secret unset fake-key-c").fails(1, &["no such variable"]);
+    scratch.call("secret get fake-key-in-the-wrong-place").fails(1, &["has no"]);
     scratch.call("secret unset A").fails(1, &[".env:2", "B depends on A"]);
     assert_eq!(scratch.stored(), before);
 }
@@ -232,6 +233,7 @@ fn the_first_formats_open() {
     );
     assert_eq!(column(&scratch.report("auth list openai"), "status"), ["dead", "ok"]);
     scratch.feed("secret set OPENAI_API_KEY", "fake-key-gone").fails(1, &["was removed"]);
-    scratch.write("source.env", "DB_PASSWORD=fake-key-changed");
-    assert!(says(&scratch.report("import dotenv source.env")[0]["imported"], &["DB_PASSWORD"]));
+    scratch.call("secret unset DB_PASSWORD").ok();
+    scratch.write("source.env", "DB_PASSWORD=fake-key-db");
+    assert!(says(&scratch.report("import dotenv source.env")[0]["skipped"], &["was unset here"]));
 }

@@ -268,3 +268,24 @@ fn deleting_a_profile_asks_first() {
         assert_eq!(terminal.scratch.path("home/profiles/acme").exists(), stays);
     }
 }
+
+#[test]
+fn the_prompt_for_a_secret_shows_nothing_and_takes_a_whole_paste() {
+    let mut terminal = Terminal::new();
+    let long = "x".repeat(3000);
+    let typed: [(String, String); 2] = [
+        ("oops\x15fakeé\x7f-key\r".into(), "fake-key".into()),
+        (format!("fake\r{long}\r{long}\rend\r"), format!("fake\n{long}\n{long}\nend")),
+    ];
+    for (keys, value) in typed {
+        terminal.press("keyfold secret set VALUE -p acme\n");
+        terminal.expect("Enter): ");
+        terminal.press(&keys);
+        assert_eq!(terminal.expect("ready> "), "\r\nset   VALUE\r\nready> ");
+        assert_eq!(terminal.scratch.given("VALUE"), value);
+    }
+    terminal.press("keyfold auth add openai -p acme; echo $?\n");
+    terminal.expect("Enter): ");
+    terminal.press("fake\x03");
+    assert!(terminal.expect("ready> ").ends_with("130\r\nready> ") && terminal.is_cooked());
+}

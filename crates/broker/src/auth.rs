@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::{Added, Answer, Member, Pool, Pools, Removal, Replacement, Roster};
+use keyfold_sandbox::Reprieve;
 use keyfold_store::{Fingerprint, KeyPlace, KeyStatus, ProviderId, Rotation, Suppression};
 
 use crate::{Broker, BrokerError, audit::Record};
@@ -16,11 +17,14 @@ pub struct PoolStatus {
     pub pools: Vec<Roster>,
     /// What was removed from them, or replaced.
     pub suppressed: Vec<Suppression>,
+    /// Why a reference that feeds one of them gives no value, if one does not.
+    pub unresolved: Option<String>,
 }
 
 impl Broker {
     pub(crate) fn pools(&self, name: &ProfileName) -> Pools {
-        Pools::new(self.profiles.clone(), name.clone())
+        let pools = Pools::new(self.profiles.clone(), name.clone());
+        if self.defers_signals { pools.shielded_by(|| Box::new(Reprieve::begin())) } else { pools }
     }
 
     /// Opens one of a profile's pools, to lease keys from. The opening is audited; a lease is not.
@@ -49,7 +53,8 @@ impl Broker {
             provider.map_or_else(|| Roster::all(&profile), |one| vec![Roster::of(&profile, one)]);
         let mut suppressed = profile.auth.suppressed;
         suppressed.retain(|one| provider.is_none() || one.provider.as_ref() == provider);
-        Ok(PoolStatus { pools, suppressed })
+        let unresolved = profile.variables.into_iter().find_map(|variable| variable.problem);
+        Ok(PoolStatus { pools, suppressed, unresolved })
     }
 
     /// Adds an API key to a pool.

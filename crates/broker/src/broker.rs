@@ -16,6 +16,7 @@ pub struct Broker {
     pub(crate) profiles: Profiles,
     audit: AuditLog,
     caller: String,
+    pub(crate) defers_signals: bool,
 }
 
 impl Broker {
@@ -29,7 +30,7 @@ impl Broker {
         let audit = AuditLog::new(home.state().join("audit"), settings.audit_rotate_bytes());
         let profiles =
             Profiles::new(home.clone(), FileStore::new(home.clone()), settings.profile_defaults);
-        Ok(Self { home, profiles, audit, caller: "library".into() })
+        Ok(Self { home, profiles, audit, caller: "library".into(), defers_signals: false })
     }
 
     /// Declares that this process serves many tenants. From now on, in the whole process, a secret
@@ -44,6 +45,13 @@ impl Broker {
     #[must_use]
     pub fn called_by(self, caller: &str) -> Self {
         Self { caller: caller.into(), ..self }
+    }
+
+    /// Makes HUP, INT and TERM wait while a login is refreshed, since a token that is spent and not
+    /// saved is lost. It is for a short-lived program with no signal handlers of its own.
+    #[must_use]
+    pub fn deferring_signals(self) -> Self {
+        Self { defers_signals: true, ..self }
     }
 
     /// Says where the caller works, as a resolved path. That picks among linked project folders.

@@ -46,8 +46,10 @@ impl<'a> Filter<'a> {
         own.sort_by(|a, b| a.0.cmp(&b.0));
         for (name, value) in own {
             let name = name.to_string_lossy();
+            if let Some((_, profile)) = profile {
+                builder = profile.teach_removed(builder, &name, &value);
+            }
             let masked = match Masking::of(&rules, &name, &value) {
-                _ if profile.is_some_and(|(_, profile)| profile.has_removed(&value)) => true,
                 Masking::ListedSecret
                 | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded) => true,
                 Masking::Global => false,

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashSet,
     ops::Deref,
     path::{Path, PathBuf},
 };
@@ -7,7 +6,7 @@ use std::{
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::{Pools, Roster};
 use keyfold_redact::{Builder, Redactor};
-use keyfold_store::{Fingerprint, Form, Policy, StoredProfile, Variable};
+use keyfold_store::{Form, Policy, Removed, StoredProfile, Variable};
 
 use crate::{BrokerError, Masking};
 
@@ -21,7 +20,7 @@ pub struct Outline(pub(crate) StoredProfile);
 pub struct Profile {
     outline: Outline,
     pub(crate) rosters: Vec<Roster>,
-    removed: HashSet<Fingerprint>,
+    pub(crate) removed: Removed,
 }
 
 /// A variable, without its value.
@@ -123,8 +122,10 @@ impl Profile {
             self.active().chain(overridden).fold(builder, |builder, (variable, value)| match self
                 .masking(variable)
             {
-                Masking::ListedPublic if !variable.removed => builder.public(value),
-                Masking::ListedPublic => builder.secret(&variable.name, value),
+                _ if variable.removed => {
+                    self.teach_removed(builder.secret(&variable.name, value), &variable.name, value)
+                }
+                Masking::ListedPublic => builder.public(value),
                 masking if masking.is_masked() => builder.secret(&variable.name, value),
                 _ => builder,
             });
@@ -134,9 +135,9 @@ impl Profile {
         })
     }
 
-    /// Whether `value`, which may be from anywhere, was removed from this profile.
-    pub(crate) fn has_removed(&self, value: &Secret) -> bool {
-        !self.removed.is_empty() && self.removed.contains(&Fingerprint::of(value))
+    /// Adds the removed value that a variable, which may be from anywhere, is or holds.
+    pub(crate) fn teach_removed(&self, builder: Builder, name: &str, value: &Secret) -> Builder {
+        self.removed.find_in(value).iter().fold(builder, |builder, part| builder.secret(name, part))
     }
 
     /// Its variables, with each pool's pick. That may refresh a login, so teach a redactor after it.

@@ -118,7 +118,8 @@ impl Broker {
         self.release(&profile, &record)?;
 
         env.retain(|(name, value)| {
-            !profile.has_removed(value) && values.unset.iter().all(|unset| name != &**unset)
+            profile.removed.find_in(value).is_none()
+                && values.unset.iter().all(|unset| name != &**unset)
         });
         env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
         let launch = Launch {
@@ -163,8 +164,8 @@ fn inherited(profile: &Profile, all: bool) -> Vec<(OsString, Secret)> {
 fn teach_inherited(builder: Builder, profile: &Profile, env: &[(OsString, Secret)]) -> Builder {
     env.iter().fold(builder, |builder, (name, value)| {
         let name = name.to_string_lossy();
+        let builder = profile.teach_removed(builder, &name, value);
         match Masking::of(profile.policy(), &name, value) {
-            _ if profile.has_removed(value) => builder.secret(&name, value),
             Masking::ListedSecret
             | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded | Secrecy::Generated) => {
                 builder.secret(&name, value)

@@ -5,7 +5,7 @@ use keyfold_pool::PoolError;
 use keyfold_store::{Fingerprint, Form, StoreError, Variable};
 use serde::Serialize;
 
-use crate::{Broker, BrokerError, Masking, Outline, audit::Record};
+use crate::{Broker, BrokerError, Masking, Outline, Profile, audit::Record};
 
 /// What a change to a `.env` did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -39,12 +39,15 @@ impl Broker {
         if let Some((_, value)) =
             profile.valued().find(|(one, _)| one.removed && one.name == variable)
         {
-            return Err(
-                self.refuse(record(variable), PoolError::Removed(Fingerprint::of(value)).into())
-            );
+            let removed =
+                Fingerprint::of(profile.0.auth.removed().find_in(value).as_ref().unwrap_or(value));
+            return Err(self.refuse(record(variable), PoolError::Removed(removed).into()));
         }
         // What was asked for may be a value pasted in place of a name.
-        let shown = self.profile(name)?.redactor().redact_command(variable.as_bytes());
+        let mut shown = self.profile(name)?.redactor().redact_command(variable.as_bytes());
+        if shown == variable && shown.len() >= 20 && shown.contains(char::is_lowercase) {
+            shown = "variable of that name".into();
+        }
         Err(self.refuse(
             record(&shown),
             BrokerError::UnknownSecret { profile: name.clone(), name: shown },
@@ -65,9 +68,8 @@ impl Broker {
         plain: bool,
     ) -> Result<Changed, BrokerError> {
         let mut edit = self.profiles.edit(name)?;
-        let fingerprint = Fingerprint::of(value);
-        if edit.auth.removed().contains(&fingerprint) {
-            return Err(PoolError::Removed(fingerprint).into());
+        if let Some(removed) = edit.auth.removed().find_in(value) {
+            return Err(PoolError::Removed(Fingerprint::of(&removed)).into());
         }
         if is_variable_name(variable)
             && keyfold_redact::Redactor::builder().build().redact(variable.as_bytes())
@@ -83,7 +85,10 @@ impl Broker {
         edit.set(variable, value, form)?;
         edit.commit()?;
         self.changed(name, "secret.set", Some(variable))?;
-        let remaining = self.linked(name, variable, "overrides it");
+        let mut remaining = self.linked(name, variable, "overrides it");
+        if value.expose_str().is_some_and(|text| !text.contains('\n') && text.trim() != text) {
+            remaining.push("the value starts or ends with white space, which was kept".into());
+        }
         Ok(Changed { changed: vec![variable.into()], remaining })
     }
 
@@ -147,6 +152,14 @@ impl Broker {
                 edit.rewrite(index, value)?;
                 report.changed.push(describe(variable));
             }
+        }
+        if only.is_none() {
+            let redactor = Profile::new(profile).redactor();
+            let telling =
+                edit.comments().filter(|(_, text)| redactor.redact(text.expose()) != text.expose());
+            report.remaining.extend(
+                telling.map(|(place, _)| format!("a comment at {place} seems to hold a secret")),
+            );
         }
         edit.commit()?;
         self.changed(name, "secret.seal", only).map(|()| report)

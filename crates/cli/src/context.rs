@@ -19,7 +19,7 @@ impl Context {
     }
 
     pub(crate) fn broker(&self) -> Result<Broker, CliError> {
-        let broker = Broker::open(self.home()?)?.called_by("cli");
+        let broker = Broker::open(self.home()?)?.called_by("cli").deferring_signals();
         // A working folder that has been deleted is in no linked folder.
         Ok(match std::env::current_dir() {
             Ok(folder) => broker.working_in(folder),

@@ -32,6 +32,10 @@ pub(crate) enum CliError {
     ValueTooLarge,
     #[error("{0}")]
     Unfinished(&'static str),
+    #[error("--retry-after is no time\nhint: give seconds, or an HTTP date")]
+    RetryAfter,
+    #[error("cancelled")]
+    Cancelled,
     #[error("nothing was deleted")]
     NotConfirmed,
     #[error("{0} is also the output, so reading it would never end\nhint: write to another file")]
@@ -58,6 +62,7 @@ impl CliError {
         use BrokerError::{Launch, Suspended};
         match self {
             Self::ReaderLeft => 141,
+            Self::Cancelled => 130,
             Self::Broker(Launch { error: LaunchError::NotFound, .. }) => 127,
             Self::Broker(Launch { error: LaunchError::NotExecutable(_), .. } | Suspended(_))
                 if stands_in =>
@@ -67,6 +72,7 @@ impl CliError {
             _ if stands_in => 125,
             Self::Provider(_)
             | Self::Fingerprint(_)
+            | Self::RetryAfter
             | Self::ValueInArguments
             | Self::Broker(BrokerError::Store(StoreError::BadName))
             | Self::ProfileName(_)

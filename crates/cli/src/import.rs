@@ -9,7 +9,7 @@ use crate::{args::Format, console, context::Context, error::CliError, table::sec
 
 #[derive(Subcommand)]
 pub(crate) enum ImportCommand {
-    /// Copy every profile of a Hermes home; its root becomes `default`
+    /// Copy every profile of a Hermes home; its root becomes `default`, or the one given with -p
     Hermes {
         /// The Hermes home, usually ~/.hermes
         #[arg(value_hint = ValueHint::DirPath)]
@@ -47,7 +47,7 @@ pub(crate) fn import(context: &Context, command: ImportCommand) -> Result<(), Cl
     let (reports, format) = match command {
         ImportCommand::Hermes { dir, take_logins, common } => {
             (options.take_logins, options.overwrite) = (take_logins, common.overwrite);
-            (broker.import_hermes(&dir, options)?, common.format)
+            (broker.import_hermes(&dir, context.flagged()?.as_ref(), options)?, common.format)
         }
         ImportCommand::Dotenv { file, expand, common } => {
             (options.expand, options.overwrite) = (expand, common.overwrite);

@@ -14,6 +14,8 @@ pub enum PoolError {
         "the {provider} pool has no such entry\nhint: give an id, a label or an index from `keyfold auth list {provider}`"
     )]
     NoSuchEntry { provider: ProviderId },
+    #[error("{0}; or drop its line with `keyfold secret unset`")]
+    Unresolved(String),
     #[error("nothing like that is suppressed\nhint: `keyfold auth status` lists what is")]
     NoSuchSuppression,
     #[error("that fits more than one entry:\n  {}\nhint: give the id", .0.join("\n  "))]
@@ -55,7 +57,7 @@ pub enum PoolError {
     #[error("no value has the fingerprint {0}\nhint: see `keyfold auth list`, and --all-profiles")]
     NotHeld(Fingerprint),
     #[error(
-        "the new value is the one that is to be replaced\nhint: make a new key at the provider"
+        "the new value is the one that is to be replaced, or has it in it\nhint: make a new key at the provider"
     )]
     SameValue,
     #[error(

@@ -71,6 +71,11 @@ impl State {
         if profile.suspended {
             return Err(PoolError::Suspended(profile.name));
         }
+        if let Some(problem) =
+            profile.variables.iter().find_map(|variable| variable.problem.clone())
+        {
+            return Err(PoolError::Unresolved(problem));
+        }
         let roster = Roster::of(&profile, provider);
         let turns = Turns::new(picks, &roster);
         Ok(Self { roster, turns, revision, commits, loaded: now, checked: now })

@@ -19,7 +19,7 @@ mod roster;
 pub use error::PoolError;
 pub use health::{Answer, MAX_REST};
 pub use lease::{Lease, Pool};
-pub use manage::{Added, Pools};
+pub use manage::{Added, Pools, Shield};
 pub use pick::Pick;
 pub use removal::Removal;
 pub use replace::Replacement;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_store::{
-    Edit, Fingerprint, Form, Identity, Profiles, ProviderId, Source, StoredProfile, Suppression,
-    Tokens,
+    Edit, Fingerprint, Form, Identity, Job, Profiles, ProviderId, Source, StoredProfile,
+    Suppression, Tokens,
 };
 
 use crate::{
@@ -21,7 +21,11 @@ const REFRESHES: u32 = 2;
 pub struct Pools {
     pub(crate) profiles: Profiles,
     pub(crate) name: ProfileName,
+    pub(crate) shield: Shield,
 }
+
+/// Called before a refresh token is spent. What it returns is dropped once the new one is saved.
+pub type Shield = fn() -> Box<dyn std::any::Any>;
 
 /// A new entry.
 #[derive(Clone, Debug)]
@@ -61,10 +65,17 @@ pub(crate) fn key(pasted: &Secret) -> Result<Secret, PoolError> {
 impl Pools {
     /// The pools of profile `name`.
     pub fn new(profiles: Profiles, name: ProfileName) -> Self {
-        Self { profiles, name }
+        Self { profiles, name, shield: || Box::new(()) }
     }
 
-    /// The profile, with only those references fetched that feed one pool, or any.
+    /// Sets what keeps the process alive through a refresh.
+    #[must_use]
+    pub fn shielded_by(self, shield: Shield) -> Self {
+        Self { shield, ..self }
+    }
+
+    /// The profile, with only those references fetched that feed one pool, or any. One that fails
+    /// makes its entry `missing`.
     ///
     /// # Errors
     ///
@@ -72,7 +83,7 @@ impl Pools {
     pub fn load(&self, provider: Option<&ProviderId>) -> Result<StoredProfile, PoolError> {
         let (policy, auth) = self.profiles.outline(&self.name)?;
         let feeds = Roster::feeds(&policy, &auth, provider);
-        Ok(self.profiles.load(&self.name, &|name| feeds.contains(name))?)
+        Ok(self.profiles.survey(&self.name, &|name| feeds.contains(name))?)
     }
 
     /// Locks the profile, and reads one of its pools.
@@ -112,11 +123,13 @@ impl Pools {
         label: Option<&str>,
         tokens: Tokens,
     ) -> Result<Added, PoolError> {
+        let _only = self.profiles.store().exclusive(Job::Adopt)?;
         self.may_own(provider, &tokens)?;
         self.add(provider, label, Source::OAuth, tokens)
     }
 
-    /// Checks that a login has no other owner: no profile, and no program that keyfold knows.
+    /// Checks that a login has no other owner: no profile, and no program that keyfold knows. Hold
+    /// [`Job::Adopt`] from here until it is stored.
     ///
     /// # Errors
     ///
@@ -228,7 +241,8 @@ impl Pools {
         if answer.status == 401 && member.is_refreshable() && strikes < REFRESHES {
             return self.refresh(member, Some(strikes + 1)).map(drop);
         }
-        let (mut edit, provider) = (self.profiles.edit(&self.name)?, &member.identity.provider);
+        let (mut edit, provider) =
+            (self.profiles.edit_auth(&self.name)?, &member.identity.provider);
         let gone = member.identity.is_owned()
             && edit.auth.entries.iter().all(|entry| entry.fingerprint() != value);
         if !gone {
@@ -296,10 +310,11 @@ impl Pools {
         if fits.len() > 1 && !by_value {
             return Err(PoolError::Ambiguous(fits.iter().map(line).collect()));
         }
-        let restored = fits.pop().ok_or(PoolError::NoSuchSuppression)?;
+
         // The next import is to see the value as new, and not as one that was unset here.
         let mut imported = edit.imported()?;
-        imported.retain(|_, value| !restored.fingerprints.contains(value));
+        imported.retain(|_, value| fits.iter().all(|one| !one.fingerprints.contains(value)));
+        let restored = fits.pop().ok_or(PoolError::NoSuchSuppression)?;
         edit.set_imported(&imported)?;
         edit.commit()?;
         Ok(restored)

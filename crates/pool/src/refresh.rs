@@ -1,7 +1,7 @@
 //! Refreshing a login that keyfold owns: lock, read again, refresh, save, and only then use.
 
 use keyfold_net::{Endpoint, Request, Response};
-use keyfold_store::{Fingerprint, Health, Identity, PoolPolicy, ProviderId, Tokens};
+use keyfold_store::{Fingerprint, Health, Identity, Job, PoolPolicy, ProviderId, Tokens};
 
 use crate::{
     Answer, Member, PoolError, Pools,
@@ -31,7 +31,7 @@ impl Pools {
     /// The entry as it is after a refresh, by this caller or by one that it waited for. `strikes`
     /// is given if the provider refused the token, and then follows the login to its new one.
     pub(crate) fn refresh(&self, seen: &Member, strikes: Option<u32>) -> Result<Member, PoolError> {
-        let _only = self.profiles.store().refresher(&self.name)?;
+        let _only = self.profiles.store().exclusive(Job::Refresh(&self.name))?;
         let edit = self.profiles.edit(&self.name)?;
         let current = stored(&edit, &seen.identity)?;
         let now = crate::now();
@@ -47,9 +47,10 @@ impl Pools {
         // The token can be spent only once, so find a full disk or a locked keyring first.
         edit.rehearse()?;
 
+        let _shield = (self.shield)();
         let exchanged = exchange(provider, &policy, tokens);
 
-        let mut edit = self.profiles.edit(&self.name)?;
+        let mut edit = self.profiles.edit_auth(&self.name)?;
         let after = stored(&edit, &seen.identity)?;
         let Some(old) = after.fingerprint.filter(|_| after.fingerprint == current.fingerprint)
         else {

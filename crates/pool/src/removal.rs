@@ -2,8 +2,8 @@
 
 use keyfold_core::{Secret, process_env};
 use keyfold_store::{
-    Edit, Fingerprint, Identity, KeyringItem, ProviderId, Reference, Source, StoredProfile,
-    Suppression, Tokens, Variable, holds,
+    Edit, Fingerprint, Identity, KeyringItem, ProviderId, Reference, Removed, Source,
+    StoredProfile, Suppression, Tokens, Variable, holds,
 };
 use serde::Serialize;
 
@@ -50,6 +50,9 @@ impl Pools {
         let (edit, profile, roster) = self.edit(provider)?;
         let member = roster.find(target)?;
         let identity = &member.identity;
+        if let (Source::Env(_), Err(problem)) = (&identity.source, &member.tokens) {
+            return Err(PoolError::Unresolved(problem.clone()));
+        }
         let secrets = member.tokens.iter().flat_map(Tokens::secrets).cloned().collect();
         let report = Removal { id: identity.id.clone(), ..Removal::default() };
         let mut remover = Remover { edit, profile, secrets, item: None, report };
@@ -58,7 +61,7 @@ impl Pools {
         remover.suppress(identity, &cleaned_lines);
         remover.look_in_other_profiles(self)?;
         let Remover { edit, secrets, item, mut report, .. } = remover;
-        report.remaining.extend(exported(&secrets));
+        report.remaining.extend(commented(&edit, &secrets).chain(exported(&secrets)));
 
         if !dry_run {
             edit.commit()?;
@@ -106,7 +109,14 @@ impl Remover<'_> {
         let doomed: Vec<_> =
             named().filter(|(_, one)| goes && !one.linked).map(|(index, _)| index).collect();
         let places = self.edit.remove(|index, _| doomed.binary_search(&index).is_ok())?;
-        self.report.cleaned.extend(places.into_iter().map(|place| format!("{name} at {place}")));
+        for (place, index) in places.into_iter().zip(&doomed) {
+            let older = if same(&self.profile.variables[*index]) {
+                ""
+            } else {
+                ", another value, which is not suppressed"
+            };
+            self.report.cleaned.push(format!("{name} at {place}{older}"));
+        }
 
         let stays =
             named().filter(|(index, one)| !doomed.contains(index) && !one.removed && !same(one));
@@ -175,6 +185,7 @@ impl Remover<'_> {
             label,
             source,
             fingerprints,
+            length: self.secrets.first().and_then(Removed::length_of),
             leaked: false,
             at: crate::now(),
         });
@@ -226,6 +237,13 @@ impl Remover<'_> {
 
 fn refers_to(variable: &Variable, item: Option<&KeyringItem>) -> bool {
     matches!(&variable.reference, Some(Reference::Keyring(own)) if Some(own) == item)
+}
+
+/// A sentence for each comment in the profile's own `.env` that holds one of `secrets`.
+pub(crate) fn commented(edit: &Edit<'_>, secrets: &[Secret]) -> impl Iterator<Item = String> {
+    let holding =
+        edit.comments().filter(|(_, text)| secrets.iter().any(|secret| holds(text, secret)));
+    holding.map(|(place, _)| format!("a comment at {place} holds it: delete that"))
 }
 
 /// A sentence for each variable of this process that holds one of `secrets`.

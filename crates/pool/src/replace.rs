@@ -2,12 +2,17 @@
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_store::{
-    Edit, Fingerprint, Identity, KeyringItem, Profiles, Reference, Source, StoreError,
-    StoredProfile, Suppression, Tokens, Wanted,
+    Edit, Fingerprint, Identity, KeyringItem, Profiles, Reference, Removed, Source, StoredProfile,
+    Suppression, Tokens, holds,
 };
 use serde::Serialize;
 
-use crate::{PoolError, Roster, manage::key, removal::exported, roster::describe};
+use crate::{
+    PoolError, Roster,
+    manage::key,
+    removal::{commented, exported},
+    roster::describe,
+};
 
 /// What a replacement did, or would do, in sentences for a person.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -45,10 +50,13 @@ impl Replacement {
         leaked: Fingerprint,
         new: Option<&Secret>,
     ) -> Result<Self, PoolError> {
-        if new.is_some_and(|new| Fingerprint::of(new) == leaked) {
-            return Err(PoolError::SameValue);
+        let (old, new) = (find(profiles, names, leaked)?, new.map(trimmed));
+        let new = new.as_ref();
+        match new {
+            Some(new) if new.expose().is_empty() => return Err(PoolError::NotAKey("is empty")),
+            Some(new) if holds(new, &old) => return Err(PoolError::SameValue),
+            _ => {}
         }
-        let old = find(profiles, names, leaked)?;
         let (mut all, mut items) = (Self::default(), Vec::new());
         for name in names {
             let mut swap = Swap {
@@ -74,23 +82,13 @@ impl Replacement {
         // Last, so that each profile which shares an item has seen the old value in it.
         for item in items {
             match new.map_or(Ok(()), |new| item.set(new.clone())) {
-                Ok(()) => all.replaced.push(item.to_string()),
+                Ok(()) => all.replaced.push(format!("{item}, for every profile that names it")),
                 Err(error) => all.failed.push(format!("{item}: {error}")),
             }
         }
         all.remaining.extend(exported(&[old]));
         all.remaining.push("revoke the old value at its provider".into());
         Ok(all)
-    }
-}
-
-/// Loads all that can be: one locked vault must not keep a leaked key alive everywhere else.
-fn load_most(
-    load: impl Fn(Wanted<'_>) -> Result<StoredProfile, StoreError>,
-) -> Result<(StoredProfile, Option<StoreError>), StoreError> {
-    match load(&|_| true) {
-        Err(error @ StoreError::Reference { .. }) => Ok((load(&|_| false)?, Some(error))),
-        loaded => Ok((loaded?, None)),
     }
 }
 
@@ -102,30 +100,40 @@ fn find(
 ) -> Result<Secret, PoolError> {
     let mut unsearched = None;
     for name in names {
-        match load_most(|wanted| profiles.load(name, wanted)) {
-            Ok((profile, error)) => {
+        match profiles.survey(name, &|_| true) {
+            Ok(profile) => {
                 let rosters = Roster::all(&profile);
                 let variables =
                     profile.variables.iter().filter_map(|variable| variable.value.as_ref());
-                let mut values = variables.chain(rosters.iter().flat_map(Roster::secrets));
+                let mut values =
+                    variables.chain(rosters.iter().flat_map(Roster::secrets)).map(trimmed);
                 if let Some(value) = values
                     .find(|value| !value.expose().is_empty() && Fingerprint::of(value) == leaked)
                 {
-                    return Ok(value.clone());
+                    return Ok(value);
                 }
-                unsearched = unsearched.or(error);
+                unsearched = unsearched.or(problems(&profile).next().map(PoolError::Unresolved));
             }
-            Err(error) => unsearched = unsearched.or(Some(error)),
+            Err(error) => unsearched = unsearched.or(Some(error.into())),
         }
     }
-    Err(unsearched.map_or(PoolError::NotHeld(leaked), Into::into))
+    Err(unsearched.unwrap_or(PoolError::NotHeld(leaked)))
+}
+
+fn trimmed(value: &Secret) -> Secret {
+    value.expose().trim_ascii().into()
+}
+
+fn problems(profile: &StoredProfile) -> impl Iterator<Item = String> {
+    profile.variables.iter().filter(|one| !one.expands).filter_map(|one| one.problem.clone())
 }
 
 impl Swap<'_> {
     fn profile(&mut self, profiles: &Profiles, name: &ProfileName) -> Result<(), PoolError> {
         let mut edit = profiles.edit(name)?;
-        let (profile, unresolved) = load_most(|wanted| edit.load(wanted))?;
-        self.report.failed.extend(unresolved.map(|error| format!("{name}: {error}")));
+        let profile = edit.load(&|_| true)?;
+        self.report.failed.extend(problems(&profile).map(|problem| format!("{name}: {problem}")));
+        self.report.remaining.extend(commented(&edit, std::slice::from_ref(self.old)));
         let leaked = Fingerprint::of(self.old);
         let in_pool = self.entries(&mut edit, &profile)?;
         let in_variable = self.variables(&mut edit, &profile)?;
@@ -159,6 +167,7 @@ impl Swap<'_> {
             label: label.into(),
             source,
             fingerprints: vec![leaked],
+            length: Removed::length_of(self.old),
             leaked: true,
             at: crate::now(),
         }
@@ -175,7 +184,7 @@ impl Swap<'_> {
                 .tokens
                 .iter()
                 .flat_map(Tokens::secrets)
-                .any(|held| held.expose() == self.old.expose())
+                .any(|held| held.expose().trim_ascii() == self.old.expose())
             {
                 continue;
             }

@@ -8,8 +8,8 @@ use std::{
 use keyfold_core::Secret;
 use keyfold_net::Url;
 use keyfold_store::{
-    AuthFile, Fingerprint, Health, Identity, PROVIDERS, Policy, PoolPolicy, ProviderId, Source,
-    StoredProfile, Strategy, Tokens,
+    AuthFile, Fingerprint, Health, Identity, PROVIDERS, Policy, PoolPolicy, ProviderId, Removed,
+    Source, StoredProfile, Strategy, Tokens,
 };
 
 use crate::{PoolError, programs};
@@ -200,7 +200,7 @@ impl Roster {
 
     fn build(
         profile: &StoredProfile,
-        values: &HashMap<&str, &Secret>,
+        values: &Values<'_>,
         provider: ProviderId,
         variable: Option<String>,
     ) -> Self {
@@ -226,12 +226,12 @@ impl Roster {
         let policy = profile.policy.pools().get(&provider).cloned().unwrap_or_default();
         let mut roster =
             Self { provider, variable, members: Vec::new(), policy, withheld: Vec::new() };
-        let removed = if found.is_empty() { HashSet::new() } else { profile.auth.removed() };
+        let removed = if found.is_empty() { Removed::default() } else { profile.auth.removed() };
         for (identity, owned) in found {
             let mut suppressed = false;
             let tokens = match &identity.source {
                 Source::Env(name) => match values.get(&**name) {
-                    Some(&value) => Ok(Tokens::key(value.clone())),
+                    Some(value) => value.cloned().map(Tokens::key).map_err(Into::into),
                     None => continue,
                 },
                 Source::Program(program) => {
@@ -322,9 +322,16 @@ fn variable_of(provider: &ProviderId, policy: &Policy, auth: &AuthFile) -> Optio
     }
 }
 
+/// Each variable's value, or why its reference gave none.
+type Values<'a> = HashMap<&'a str, Result<&'a Secret, &'a str>>;
+
 /// An empty variable is a blank that was never filled in, and no key.
-fn active_values(profile: &StoredProfile) -> HashMap<&str, &Secret> {
+fn active_values(profile: &StoredProfile) -> Values<'_> {
     let active = profile.variables.iter().filter(|variable| variable.active);
-    let values = active.filter_map(|variable| Some((&*variable.name, variable.value.as_ref()?)));
-    values.filter(|(_, value)| !value.expose().trim_ascii().is_empty()).collect()
+    let values = active.filter_map(|variable| match &variable.value {
+        Some(value) if value.expose().trim_ascii().is_empty() => None,
+        Some(value) => Some((&*variable.name, Ok(value))),
+        None => Some((&*variable.name, Err(variable.problem.as_deref()?))),
+    });
+    values.collect()
 }

@@ -10,5 +10,6 @@ mod terminal;
 
 pub use foreground::Interrupt;
 pub use launch::{Attach, Launch, LaunchError, Started, same_file};
+pub use os::Reprieve;
 pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};

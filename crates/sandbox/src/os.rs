@@ -5,6 +5,7 @@ use std::{
     mem::MaybeUninit,
     os::fd::{AsFd, OwnedFd},
     ptr,
+    sync::atomic::{AtomicI32, Ordering},
 };
 
 use rustix::{
@@ -105,7 +106,7 @@ pub(crate) fn take_terminal(terminal: impl AsFd, group: Pid) {
 /// Installs `new`, if given, and returns the action before.
 fn swap_action(signal: Signal, new: Option<&libc::sigaction>) -> libc::sigaction {
     let mut old = MaybeUninit::zeroed();
-    // SAFETY: `new` is null or a valid action whose handler is a constant or was installed before,
+    // SAFETY: `new` is null or a valid action whose handler is a constant, `note`, or an earlier one,
     // `old` is writable, and zeros are a valid `sigaction` should the call fail.
     unsafe {
         libc::sigaction(signal.as_raw(), new.map_or(ptr::null(), ptr::from_ref), old.as_mut_ptr());
@@ -117,7 +118,7 @@ pub(crate) fn is_ignored(signal: Signal) -> bool {
     swap_action(signal, None).sa_sigaction == libc::SIG_IGN
 }
 
-/// Installs `SIG_DFL` or `SIG_IGN`, and returns the action before.
+/// Installs `SIG_DFL`, `SIG_IGN` or [`note`], and returns the action before.
 fn set_handler(signal: Signal, handler: libc::sighandler_t) -> libc::sigaction {
     let mut new = swap_action(signal, None);
     (new.sa_sigaction, new.sa_flags) = (handler, 0);
@@ -152,4 +153,38 @@ pub(crate) fn interrupt(whole_group: bool) {
             process::kill_process(process::getpid(), Signal::INT)
         };
     });
+}
+
+static NOTED: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn note(signal: libc::c_int) {
+    NOTED.store(signal, Ordering::SeqCst);
+}
+
+/// While this lives, a HUP, INT or TERM that would end the process waits. It changes the process's
+/// handlers, so it is for a program that installs none of its own meanwhile.
+#[derive(Debug)]
+pub struct Reprieve(Vec<Signal>);
+
+impl Reprieve {
+    /// Starts one.
+    pub fn begin() -> Self {
+        let mut signals = vec![Signal::HUP, Signal::INT, Signal::TERM];
+        signals.retain(|signal| swap_action(*signal, None).sa_sigaction == libc::SIG_DFL);
+        for signal in &signals {
+            set_handler(*signal, note as *const () as libc::sighandler_t);
+        }
+        Self(signals)
+    }
+}
+
+impl Drop for Reprieve {
+    fn drop(&mut self) {
+        for signal in &self.0 {
+            set_handler(*signal, libc::SIG_DFL);
+        }
+        if let Some(signal) = Signal::from_named_raw(NOTED.swap(0, Ordering::SeqCst)) {
+            let _ = process::kill_process(process::getpid(), signal);
+        }
+    }
 }

@@ -1,10 +1,10 @@
 //! `auth.json`: a profile's pools, what was removed from them, and how their keys fare.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Fingerprint, ProviderId, Source, StoreError, Text, seal::Sealed};
+use crate::{Entry, Fingerprint, ProviderId, Removed, Source, StoreError, Text, seal::Sealed};
 
 const VERSION: u32 = 1;
 /// The name that the record of imports is sealed for.
@@ -38,6 +38,8 @@ pub struct Suppression {
     pub source: Source,
     /// Its value's fingerprint, then those of its refresh tokens and of values that contain it.
     pub fingerprints: Vec<Fingerprint>,
+    /// Its value's length, if that is enough to look for it inside longer ones.
+    pub length: Option<usize>,
     /// Whether it was replaced because it had leaked.
     pub leaked: bool,
     /// When, in seconds since 1970.
@@ -87,9 +89,9 @@ impl AuthFile {
         Ok(file)
     }
 
-    /// The fingerprints of all that was removed.
-    pub fn removed(&self) -> HashSet<Fingerprint> {
-        self.suppressed.iter().flat_map(|one| &one.fingerprints).copied().collect()
+    /// All that was removed.
+    pub fn removed(&self) -> Removed {
+        Removed::new(&self.suppressed)
     }
 
     /// Records a removal. A variable's id outlives its values, so a second removal gets its own.

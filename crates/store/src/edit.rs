@@ -60,9 +60,16 @@ impl<'a> Edit<'a> {
     ///
     /// # Errors
     ///
-    /// As [`Profiles::load`].
+    /// As [`Profiles::survey`].
     pub fn load(&self, wanted: Wanted<'_>) -> Result<StoredProfile, StoreError> {
-        self.profiles.open(&self.documents, wanted)
+        self.profiles.open(&self.documents, wanted, false)
+    }
+
+    /// The comments of its own `.env`, each with its place. An old key often lingers in one.
+    pub fn comments(&self) -> impl Iterator<Item = (String, Secret)> {
+        let env = &self.documents.env;
+        env.comments()
+            .map(|(line, text)| (format!("{}:{line}", env.text.origin().display()), text.into()))
     }
 
     /// Sets a variable in the profile's own `.env`. `form` says what `value` is to be stored as.
@@ -218,8 +225,8 @@ impl<'a> Edit<'a> {
         self.transaction.commit(&[Change::Auth(&self.auth)])
     }
 
-    /// Stores what has changed. If a crash comes between two files, a new suppression is already
-    /// in force, and the record of an import never claims more than was stored.
+    /// Stores what has changed. If a crash comes between two files, a removal's suppression is
+    /// already in force, and the record of an import never claims more than was stored.
     ///
     /// # Errors
     ///

@@ -69,6 +69,21 @@ impl EnvFile {
         Ok(Self { text, entries, last: None, changed: BTreeMap::new(), added: Vec::new() })
     }
 
+    /// Each comment, and its line.
+    pub(crate) fn comments(&self) -> impl Iterator<Item = (usize, &str)> {
+        let (mut start, mut values) =
+            (0, self.entries.iter().map(|entry| &entry.value_span).peekable());
+        (1..).zip(self.text.as_str().split_inclusive('\n')).filter_map(move |(number, line)| {
+            let (mut from, end) = (start, start + line.len());
+            while let Some(value) = values.next_if(|value| value.end < end) {
+                from = value.end;
+            }
+            let inside = values.peek().is_some_and(|value| value.start < end);
+            let rest = &line[from - std::mem::replace(&mut start, end)..];
+            rest.find('#').filter(|_| !inside).map(|at| (number, &rest[at..]))
+        })
+    }
+
     /// Gives the entry at `index` another value.
     pub(crate) fn rewrite(&mut self, index: usize, value: &str) {
         self.changed.insert(index, Some(Spelling(dotenv::quote(value))));

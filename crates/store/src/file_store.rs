@@ -13,7 +13,7 @@ use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Change, Document, Home, Picks, Store, StoreError, Text, Transaction, files,
+    Access, Change, Document, Home, Job, Picks, Store, StoreError, Text, Transaction, files,
     staged::{self, Staged},
 };
 
@@ -127,8 +127,11 @@ impl Store for FileStore {
         Ok(Box::new(locked))
     }
 
-    fn refresher(&self, profile: &ProfileName) -> Result<Box<dyn Send>, StoreError> {
-        Ok(Box::new(self.lock(profile, "refresh")?))
+    fn exclusive(&self, job: Job<'_>) -> Result<Box<dyn Send>, StoreError> {
+        Ok(match job {
+            Job::Refresh(profile) => Box::new(self.lock(profile, "refresh")?),
+            Job::Adopt => Box::new(files::lock(&self.home.state().join("locks/_adopt"))?),
+        })
     }
 
     fn picks(
@@ -146,6 +149,11 @@ impl Store for FileStore {
             file.read_to_end(&mut old)?;
             let mut all = serde_json::from_slice(&old)
                 .unwrap_or(PicksFile { version: PICKS_VERSION, pools: BTreeMap::new() });
+            if all.version > PICKS_VERSION {
+                return Err(io::Error::other(
+                    "it is from a newer keyfold\nhint: upgrade, or delete it",
+                ));
+            }
             update(all.pools.entry(pool.into()).or_default());
             let mut new = serde_json::to_vec(&all)?;
             new.resize(new.len().max(old.len()), b' ');

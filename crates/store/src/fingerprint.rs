@@ -10,9 +10,9 @@ use sha2::{Digest, Sha256};
 pub struct Fingerprint(u64);
 
 impl Fingerprint {
-    /// That of `value`.
+    /// That of `value`, less any white space that was pasted round it.
     pub fn of(value: &Secret) -> Self {
-        Self::of_bytes(value.expose())
+        Self::of_bytes(value.expose().trim_ascii())
     }
 
     /// That of bytes that need not be secret.

@@ -21,6 +21,7 @@ mod profile;
 mod profiles;
 mod provider;
 mod reference;
+mod removed;
 mod rotation;
 mod sanitise;
 mod seal;
@@ -43,15 +44,16 @@ pub use keyring::{KeyringError, KeyringItem};
 pub use links::Link;
 pub use master::{KeyPlace, KeyStatus};
 pub use policy::{Glob, Policy, PoolPolicy, Strategy, parse_base_url};
-pub use profile::{StoredProfile, Variable, Wanted, holds};
+pub use profile::{StoredProfile, Variable, Wanted};
 pub use profiles::Profiles;
 pub use provider::{Login, PROVIDERS, Provider, ProviderId, UnknownProvider};
 pub use reference::{Reference, ReferenceError};
+pub use removed::{Removed, holds};
 pub use rotation::Rotation;
 pub use sanitise::{Entry, Identity, Tokens};
 pub use settings::Settings;
 pub use source::{Program, Source};
-pub use store::{Change, Document, Picks, Store, Transaction};
+pub use store::{Change, Document, Job, Picks, Store, Transaction};
 pub use text::Text;
 
 /// Sends serde through a type's `FromStr` and `Display`, so that stored text gets the same check.

@@ -186,10 +186,10 @@ impl Master {
         let _lock = self.lock()?;
         let found = self.find()?.ok_or_else(|| self.missing(None))?;
         let keys = change(&found.keys)?;
-        match found.item().filter(|_| found.place == KeyPlace::Keyring) {
-            Some(item) => store_in(&item, &keys)?,
-            None => staged::replace(&self.key_file(), keys.to_text().expose())?,
+        if found.place == KeyPlace::Keyring {
+            return self.mark(&keys, Some(self.store_in_keyring(found.item(), &keys)?));
         }
+        staged::replace(&self.key_file(), keys.to_text().expose())?;
         self.mark(&keys, found.item())
     }
 
@@ -201,20 +201,47 @@ impl Master {
             (KeyPlace::File, None) => Ok(()),
             (KeyPlace::File, Some(item)) => {
                 staged::replace(&self.key_file(), found.keys.to_text().expose())?;
-                item.delete()?;
+                if item.user.ends_with(&self.tag()?) {
+                    item.delete()?;
+                }
                 self.mark(&found.keys, None)
             }
             (KeyPlace::Keyring, _) if found.place == KeyPlace::Keyring => Ok(()),
             (KeyPlace::Keyring, earlier) => {
-                let user = format!("{:016x}", u64::from_ne_bytes(seal::random()?));
-                let item = earlier.unwrap_or(KeyringItem { service: SERVICE.into(), user });
-                store_in(&item, &found.keys)?;
+                let item = self.store_in_keyring(earlier, &found.keys)?;
                 self.mark(&found.keys, Some(item))?;
                 for path in [staged::spare(&self.key_file()), self.key_file()] {
                     files::remove(&path).map_err(StoreError::io("remove", path))?;
                 }
                 files::sync_folder(self.home.root())
             }
+        }
+    }
+
+    /// What this home's item has at the end of its name. A copy of the home has another, and so
+    /// never changes or deletes the original's key.
+    fn tag(&self) -> Result<String, StoreError> {
+        let root =
+            self.home.root().canonicalize().map_err(StoreError::io("read", self.home.root()))?;
+        Ok(Fingerprint::of_bytes(root.as_os_str().as_encoded_bytes()).short())
+    }
+
+    /// Writes the keys to `item` if that is ours, else to a new one, and reads them back.
+    fn store_in_keyring(
+        &self,
+        item: Option<KeyringItem>,
+        keys: &Keys,
+    ) -> Result<KeyringItem, StoreError> {
+        let tag = self.tag()?;
+        let user = format!("{:016x}-{tag}", u64::from_ne_bytes(seal::random()?));
+        let item = item
+            .filter(|item| item.user.ends_with(&tag))
+            .unwrap_or(KeyringItem { service: SERVICE.into(), user });
+        let text = keyfold_core::Secret::from(keys.to_text().expose().trim_ascii());
+        item.set(text.clone())?;
+        match item.get()? {
+            Some(read) if read.expose() == text.expose() => Ok(item),
+            _ => Err(StoreError::DamagedKey { location: item.to_string() }),
         }
     }
 
@@ -230,15 +257,5 @@ impl Master {
 
     pub(crate) fn missing(&self, item: Option<&KeyringItem>) -> StoreError {
         StoreError::MissingKey { location: self.location(item) }
-    }
-}
-
-/// Writes the keys, and reads them back before anything relies on that.
-fn store_in(item: &KeyringItem, keys: &Keys) -> Result<(), StoreError> {
-    let text = keyfold_core::Secret::from(keys.to_text().expose().trim_ascii());
-    item.set(text.clone())?;
-    match item.get()? {
-        Some(read) if read.expose() == text.expose() => Ok(()),
-        _ => Err(StoreError::DamagedKey { location: item.to_string() }),
     }
 }

@@ -10,11 +10,8 @@ use keyfold_core::{ProfileName, Secret, dotenv};
 use zeroize::Zeroizing;
 
 use crate::{
-    AuthFile, Fingerprint, Form, Policy, Profiles, Reference, StoreError, Tokens, env_file::EnvFile,
+    AuthFile, Form, Policy, Profiles, Reference, StoreError, Tokens, env_file::EnvFile, holds,
 };
-
-/// A shorter value may be part of another by chance.
-const MIN_EMBEDDED: usize = 16;
 
 /// One assignment in one of a profile's `.env` files.
 #[derive(Clone, Debug)]
@@ -24,6 +21,8 @@ pub struct Variable {
     pub name: String,
     /// Its value; `None` if that needs a reference which was not asked for.
     pub value: Option<Secret>,
+    /// Why a reference that was asked for gave none.
+    pub problem: Option<String>,
     /// How its line holds the value.
     pub form: Form,
     /// What it refers to.
@@ -70,7 +69,9 @@ pub type Wanted<'a> = &'a dyn Fn(&str) -> bool;
 impl Variable {
     /// Whether its value is `value`.
     pub fn is(&self, value: &Secret) -> bool {
-        self.value.as_ref().is_some_and(|own| own.expose() == value.expose())
+        self.value
+            .as_ref()
+            .is_some_and(|own| own.expose().trim_ascii() == value.expose().trim_ascii())
     }
 
     /// Whether `value` is its value, or is plainly a part of it.
@@ -84,14 +85,6 @@ impl Variable {
     }
 }
 
-/// Whether `part` is `whole`, or is in it and too long to be there by chance.
-pub fn holds(whole: &Secret, part: &Secret) -> bool {
-    match (whole.expose_str(), part.expose_str()) {
-        (Some(whole), Some(part)) if part.len() >= MIN_EMBEDDED => whole.contains(part),
-        _ => whole.expose() == part.expose(),
-    }
-}
-
 /// Turns the lines of a profile's files into variables.
 pub(crate) struct Opener<'a> {
     pub(crate) policy: &'a Policy,
@@ -99,6 +92,8 @@ pub(crate) struct Opener<'a> {
     pub(crate) wanted: Wanted<'a>,
     pub(crate) profiles: &'a Profiles,
     pub(crate) name: &'a ProfileName,
+    /// Whether a reference that fails is an error, rather than its variable's `problem`.
+    pub(crate) strict: bool,
     /// So that no reference is fetched twice.
     pub(crate) fetched: Vec<(Reference, Secret)>,
 }
@@ -128,6 +123,7 @@ impl Opener<'_> {
                 value: expand(entry, &variables, room).ok_or_else(too_large)?,
                 form: Form::of_entry(entry),
                 reference: None,
+                problem: None,
                 expands: !entry.expansions.is_empty(),
                 file: file.text.origin().clone(),
                 line: entry.line,
@@ -135,7 +131,16 @@ impl Opener<'_> {
                 removed: false,
                 active: true,
             };
-            self.open(&mut variable, needed)?;
+            match self.open(&mut variable, needed) {
+                Err(error @ StoreError::Reference { .. }) if !self.strict => {
+                    (variable.value, variable.problem) = (None, Some(error.to_string()));
+                }
+                opened => opened?,
+            }
+            if variable.value.is_none() && variable.problem.is_none() {
+                let mut used = entry.expansions.iter().filter_map(|part| part.from);
+                variable.problem = used.find_map(|from| variables[from].problem.clone());
+            }
             let len = variable.value.as_ref().map_or(0, |value| value.expose().len());
             room = room.checked_sub(len).ok_or_else(too_large)?;
             variables.push(variable);
@@ -202,19 +207,10 @@ fn expand(entry: &dotenv::Entry, earlier: &[Variable], room: usize) -> Option<Op
 
 /// Withholds what was removed, and lets the last of each name that is left win.
 pub(crate) fn settle(variables: &mut [Variable], auth: &AuthFile) {
-    if !auth.suppressed.is_empty() {
-        let removed = auth.removed();
-        let values = variables.iter().filter_map(|variable| variable.value.clone());
-        let mut seen = HashSet::new();
-        let in_sight: Vec<_> = values
-            .filter(|value| {
-                let fingerprint = Fingerprint::of(value);
-                removed.contains(&fingerprint) && seen.insert(fingerprint)
-            })
-            .collect();
-        for variable in variables.iter_mut() {
-            variable.removed = in_sight.iter().any(|value| variable.holds(value));
-        }
+    let removed = auth.removed();
+    for variable in variables.iter_mut() {
+        variable.removed =
+            variable.value.as_ref().and_then(|value| removed.find_in(value)).is_some();
     }
     let mut later = HashSet::with_capacity(variables.len());
     for Variable { name, active, removed, .. } in variables.iter_mut().rev() {

@@ -86,9 +86,32 @@ impl Profiles {
         name: &ProfileName,
         wanted: Wanted<'_>,
     ) -> Result<StoredProfile, StoreError> {
+        self.read(name, wanted, true)
+    }
+
+    /// As [`load`](Self::load), but a reference that fails is only its variable's `problem`. One
+    /// locked vault must not stop an operator from taking another key away.
+    ///
+    /// # Errors
+    ///
+    /// As [`load`](Self::load) otherwise.
+    pub fn survey(
+        &self,
+        name: &ProfileName,
+        wanted: Wanted<'_>,
+    ) -> Result<StoredProfile, StoreError> {
+        self.read(name, wanted, false)
+    }
+
+    fn read(
+        &self,
+        name: &ProfileName,
+        wanted: Wanted<'_>,
+        strict: bool,
+    ) -> Result<StoredProfile, StoreError> {
         loop {
             let documents = self.documents(name)?;
-            match self.open(&documents, wanted) {
+            match self.open(&documents, wanted, strict) {
                 // A rotation may have resealed it and dropped the old key since it was read.
                 Err(StoreError::OtherKey { .. }) if !self.documents(name)?.seals_as(&documents) => {
                 }
@@ -114,6 +137,25 @@ impl Profiles {
     pub fn edit(&self, name: &ProfileName) -> Result<Edit<'_>, StoreError> {
         let transaction = self.store().begin(name)?;
         Ok(Edit::new(self, transaction, self.documents(name)?))
+    }
+
+    /// As [`edit`](Self::edit), with the `.env` and the policy taken as empty and left alone. What
+    /// must be saved then does not depend on a file that somebody may be editing.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or its `auth.json` is not valid.
+    pub fn edit_auth(&self, name: &ProfileName) -> Result<Edit<'_>, StoreError> {
+        let (transaction, empty) = (self.store().begin(name)?, Text::empty(&self.folder(name)));
+        let documents = Documents {
+            name: name.clone(),
+            env: EnvFile::parse(empty.clone())?,
+            policy_text: empty,
+            policy: Policy::default(),
+            auth: self.auth(name)?,
+            suspended: false,
+        };
+        Ok(Edit::new(self, transaction, documents))
     }
 
     /// Makes the file at `source` a profile's `profile.toml`, whatever state the old one is in.
@@ -214,14 +256,22 @@ impl Profiles {
         &self,
         documents: &Documents,
         wanted: Wanted<'_>,
+        strict: bool,
     ) -> Result<StoredProfile, StoreError> {
         let Documents { name, env, policy, auth, suspended, .. } = documents;
         let folder = self.folder(name);
         let tokens = auth.entries.iter().map(|entry| self.open_entry(name, entry));
         let tokens = tokens.collect::<Result<_, _>>()?;
 
-        let mut opener =
-            Opener { policy, folder: &folder, wanted, profiles: self, name, fetched: Vec::new() };
+        let mut opener = Opener {
+            policy,
+            folder: &folder,
+            wanted,
+            strict,
+            profiles: self,
+            name,
+            fetched: Vec::new(),
+        };
         let mut variables = opener.variables(env, false)?;
         let links = self.links(name)?;
         let here = self.working_folder().and_then(|path| Link::holding(&links, path));

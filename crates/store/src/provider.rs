@@ -116,16 +116,15 @@ pub struct UnknownProvider {
 impl ProviderId {
     /// The custom provider that people call `name`.
     pub fn custom(name: &str) -> Self {
-        let words = name.split(|c: char| !is_name_char(c.to_ascii_lowercase()));
+        let name = name.split_whitespace().collect::<Vec<_>>().join("-").to_lowercase();
+        let words = name.split(|c| !is_name_char(c));
         let mut plain = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
         // Names that differ only in what was left out must not share a pool.
         if plain.is_empty() || plain.len() > 40 || !name.is_ascii() {
             plain.truncate(31);
-            plain +=
-                &crate::Fingerprint::of_bytes(name.to_lowercase().replace(' ', "-").as_bytes())
-                    .short();
+            plain += &crate::Fingerprint::of_bytes(name.as_bytes()).short();
         }
-        Self(format!("{CUSTOM}{}", plain.to_ascii_lowercase()))
+        Self(format!("{CUSTOM}{plain}"))
     }
 
     /// The name as text.

@@ -48,6 +48,15 @@ pub enum Change<'a> {
     Suspended(bool),
 }
 
+/// Work that only one caller may do at a time.
+#[derive(Clone, Copy, Debug)]
+pub enum Job<'a> {
+    /// Refreshing this profile's logins.
+    Refresh(&'a ProfileName),
+    /// Checking that no profile has a login, and giving it to one.
+    Adopt,
+}
+
 /// How often one pool's entries were picked. It only spreads load, so it need not be durable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Picks {
@@ -82,9 +91,9 @@ pub trait Store: Debug + Send + Sync {
     /// Waits to be the profile's only writer. What is read from then on stays current.
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError>;
 
-    /// Waits to be the only one that refreshes the profile's logins, until the guard is dropped.
-    /// Writers are not held up.
-    fn refresher(&self, profile: &ProfileName) -> Result<Box<dyn Send>, StoreError>;
+    /// Waits to be the only one that does `job`, until the guard is dropped. Take it before any
+    /// transaction. Writers are not held up.
+    fn exclusive(&self, job: Job<'_>) -> Result<Box<dyn Send>, StoreError>;
 
     /// Lets `update` see and change a pool's counts, with no other caller in between.
     fn picks(

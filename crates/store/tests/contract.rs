@@ -7,7 +7,9 @@ use std::{
 };
 
 use keyfold_core::ProfileName;
-use keyfold_store::{AuthFile, Change, Document, FileStore, Home, Picks, Store, StoreError, Text};
+use keyfold_store::{
+    AuthFile, Change, Document, FileStore, Home, Job, Picks, Store, StoreError, Text,
+};
 
 fn name(text: &str) -> ProfileName {
     text.parse().unwrap()
@@ -102,13 +104,14 @@ fn writers_take_turns_and_readers_see_whole_documents(store: &dyn Store) {
 }
 
 fn there_is_one_refresher_and_it_holds_up_no_writer(store: &dyn Store) {
-    let (first, released) = (store.refresher(&name("a")).unwrap(), AtomicBool::new(false));
+    let (first, released) =
+        (store.exclusive(Job::Refresh(&name("a"))).unwrap(), AtomicBool::new(false));
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _second = store.refresher(&name("a")).unwrap();
+            let _second = store.exclusive(Job::Refresh(&name("a"))).unwrap();
             assert!(released.load(Ordering::SeqCst));
         });
-        store.refresher(&name("b")).unwrap();
+        store.exclusive(Job::Refresh(&name("b"))).unwrap();
         store.begin(&name("a")).unwrap().commit(&[Change::Suspended(true)]).unwrap();
         thread::sleep(std::time::Duration::from_millis(50));
         released.store(true, Ordering::SeqCst);

@@ -1,12 +1,13 @@
 //! A three-way merge of a source into a profile. The profile records what each import saw, so a
 //! repeat can tell a change at the source from one that was made here.
 
-use std::collections::{HashMap, HashSet};
+use std::{collections::HashMap, path::Path};
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::Pools;
 use keyfold_store::{
-    Edit, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, StoreError, Variable, holds,
+    Edit, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, Removed, StoreError,
+    Variable,
 };
 use toml_edit::{DocumentMut, Item, Table};
 
@@ -22,6 +23,9 @@ pub(super) struct Merge<'a> {
     pub(super) own: HashMap<String, Variable>,
     pub(super) seen: Imported,
     policy: Option<DocumentMut>,
+    /// Stands for the path of the source.
+    origin: Fingerprint,
+    removed: Removed,
 }
 
 impl<'a> Merge<'a> {
@@ -29,13 +33,26 @@ impl<'a> Merge<'a> {
         profiles: &'a Profiles,
         name: &ProfileName,
         options: ImportOptions,
+        source: &Path,
     ) -> Result<Self, StoreError> {
+        let source = source.canonicalize().unwrap_or_else(|_| source.into());
+        let origin = Fingerprint::of_bytes(source.as_os_str().as_encoded_bytes());
         let edit = profiles.edit(name)?;
         let own = edit.load(&|_| false)?.variables.into_iter().filter(|variable| !variable.linked);
         let own = own.map(|variable| (variable.name.clone(), variable)).collect();
         let report = ImportReport { profile: name.to_string(), ..ImportReport::default() };
         let pools = Pools::new(profiles.clone(), name.clone());
-        Ok(Self { pools, seen: edit.imported()?, edit, options, report, own, policy: None })
+        Ok(Self {
+            pools,
+            origin,
+            removed: edit.auth.removed(),
+            seen: edit.imported()?,
+            edit,
+            options,
+            report,
+            own,
+            policy: None,
+        })
     }
 
     pub(super) fn commit(mut self) -> Result<ImportReport, StoreError> {
@@ -68,30 +85,35 @@ impl<'a> Merge<'a> {
     ) -> bool {
         let base = self.seen.get(&key).copied();
         let same = ours == Some(theirs);
-        let only_theirs_changed = base != Some(theirs) && (ours.is_none() || ours == base);
+        let from = format!("from {key}");
+        let only_theirs_changed = base != Some(theirs)
+            && match ours {
+                // A new value works under the name of one that was removed, but not of one that was unset.
+                None => base.is_none_or(|base| self.removed.contains(&base)),
+                Some(_) => ours == base && self.seen.get(&from) == Some(&self.origin),
+            };
         if same {
             self.report.unchanged.push(what.into());
         } else if only_theirs_changed || self.options.overwrite {
-            self.report.imported.push(what.into());
+            self.report.imported.push(if ours.is_some() {
+                format!("{what}, in place of the one here")
+            } else {
+                what.into()
+            });
         } else {
             let here = if ours.is_none() { "was unset here" } else { "has another value here" };
             self.skip(what, &format!("it {here}; --overwrite takes the source's"));
             return false;
         }
-        self.seen.insert(key, theirs);
+        self.seen.extend([(key, theirs), (from, self.origin)]);
         !same
     }
 
     pub(super) fn variables(&mut self, variables: &[(String, Secret)]) -> Result<(), BrokerError> {
-        let removed: HashSet<_> = self.edit.auth.removed();
-        let dead: Vec<_> = variables
-            .iter()
-            .filter(|(_, value)| removed.contains(&Fingerprint::of(value)))
-            .collect();
+        let removed = self.edit.auth.removed();
         for (name, value) in variables {
-            let is_dead = dead.iter().any(|(_, dead)| holds(value, dead));
             match self.form(name, value) {
-                _ if is_dead => self.skip(name, "its value was removed"),
+                _ if removed.find_in(value).is_some() => self.skip(name, "its value was removed"),
                 Ok((form, reference)) => self.variable(name, value, form, reference)?,
                 Err(why) => self.skip(name, &why),
             }

@@ -6,7 +6,7 @@ mod merge;
 use std::path::{Path, PathBuf};
 
 use keyfold_core::{ProfileName, Secret, dotenv};
-use keyfold_store::{StoreError, Text, files};
+use keyfold_store::{Job, StoreError, Text, files};
 use serde::Serialize;
 
 use self::{hermes::HermesHome, merge::Merge};
@@ -70,7 +70,7 @@ impl Broker {
         self.merge(name, options, ("import.dotenv", file), |merge| merge.variables(&variables))
     }
 
-    /// Copies every profile of a Hermes home. Its root becomes the profile `default`.
+    /// Copies every profile of a Hermes home. Its root becomes the profile `name`, or `default`.
     ///
     /// # Errors
     ///
@@ -78,29 +78,23 @@ impl Broker {
     pub fn import_hermes(
         &self,
         root: &Path,
+        name: Option<&ProfileName>,
         options: ImportOptions,
     ) -> Result<Vec<ImportReport>, BrokerError> {
-        const ACTION: &str = "import.hermes";
         if root
             .canonicalize()
             .is_ok_and(|root| self.home.root().canonicalize().is_ok_and(|home| home == root))
         {
             return Err(ImportError::IsHome(root.into()).into());
         }
-        let (homes, strays) = HermesHome::read_all(root)?;
+        let (homes, strays) = HermesHome::read_all(root, name)?;
+        let _only = self.profiles.store().exclusive(Job::Adopt)?;
         let existing = self.profiles.store().profiles()?;
         let mut reports = Vec::new();
         for home in &homes {
             let name = &home.name;
-            let imported_before = || -> Result<bool, StoreError> {
-                Ok(self
-                    .audit()
-                    .read(Some(name), usize::MAX)?
-                    .records
-                    .iter()
-                    .any(|record| record.action == ACTION))
-            };
-            if !existing.contains(name) && imported_before()? {
+            let marker = self.home.state().join("imported").join(name.as_str());
+            if !existing.contains(name) && marker.exists() {
                 let why = format!(
                     "everything: the profile was deleted here; `keyfold profile create {name}` lets it in again"
                 );
@@ -111,8 +105,10 @@ impl Broker {
                 });
                 continue;
             }
-            let mut report =
-                self.merge(name, options, (ACTION, root), |merge| hermes::import(merge, home))?;
+            let mut report = self.merge(name, options, ("import.hermes", root), |merge| {
+                hermes::import(merge, home)
+            })?;
+            files::open_append(&marker)?;
             report.inherited = home.inherited_from(&homes[0]);
             reports.push(report);
         }
@@ -132,7 +128,7 @@ impl Broker {
             Ok(_) | Err(BrokerError::Store(StoreError::ProfileExists(_))) => {}
             Err(error) => return Err(error),
         }
-        let mut merge = Merge::begin(&self.profiles, name, options)?;
+        let mut merge = Merge::begin(&self.profiles, name, options, source)?;
         fill(&mut merge)?;
         let report = merge.commit()?;
         self.changed(name, action, Some(&source.display().to_string())).map(|()| report)

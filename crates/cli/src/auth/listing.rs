@@ -3,8 +3,8 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use keyfold_broker::{
-    Fingerprint, PoolStatus, Suppression,
-    pool::{Member, Roster, Status, now},
+    BrokerError, Fingerprint, PoolStatus, Suppression,
+    pool::{Member, PoolError, Roster, Status, now},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -82,7 +82,16 @@ pub(super) fn list(status: &PoolStatus, format: Format) -> Result<(), CliError> 
         ]
     };
     let headings = ["PROVIDER", "#", "ID", "LABEL", "SOURCE", "STATUS", "FINGERPRINT"];
-    format.print(&rows, table(headings, rows.iter().map(cells)))
+    format.print(&rows, table(headings, rows.iter().map(cells)))?;
+    resolved(status)
+}
+
+/// The rest is shown first, so that a locked vault hides no other key.
+fn resolved(status: &PoolStatus) -> Result<(), CliError> {
+    status
+        .unresolved
+        .clone()
+        .map_or(Ok(()), |problem| Err(BrokerError::from(PoolError::Unresolved(problem)).into()))
 }
 
 pub(super) fn status(status: &PoolStatus, format: Format) -> Result<(), CliError> {
@@ -143,5 +152,6 @@ pub(super) fn status(status: &PoolStatus, format: Format) -> Result<(), CliError
         let headings = ["PROVIDER", "ID", "LABEL", "SOURCE", "SUPPRESSED", "FINGERPRINT"];
         text = text + "\n" + &table(headings, status.suppressed.iter().map(suppressed));
     }
-    format.print(&report, text)
+    format.print(&report, text)?;
+    resolved(status)
 }

@@ -186,6 +186,9 @@ pub(crate) fn auth(context: &Context, command: AuthCommand) -> Result<(), CliErr
         AuthCommand::Report { entry, status, retry_after, code } => {
             let (name, provider) = (profile()?, entry.provider.parse()?);
             let mut answer = Answer::from_http(status, retry_after.as_deref(), b"");
+            if retry_after.is_some() && answer.retry_after.is_none() {
+                return Err(CliError::RetryAfter);
+            }
             answer.code = code;
             broker.report_key(&name, &provider, &entry.target, &answer)?;
             listing::list(&broker.pool_status(&name, Some(&provider))?, entry.format)

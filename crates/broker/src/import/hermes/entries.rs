@@ -96,31 +96,41 @@ impl Importer<'_, '_> {
         if entry.is_login() {
             self.owned(&Identity { source: Source::OAuth, ..identity }, entry, &tokens)
         } else {
-            identity.provider = self.pool_for_host(identity.provider, entry);
+            identity.provider = self.pool_for_host(identity.provider, entry)?;
             self.owned(&identity, entry, &Tokens::key(tokens.access))
         }
     }
 
-    /// A key for some other server must not be handed out as the provider's.
-    fn pool_for_host(&mut self, provider: ProviderId, entry: &PoolEntry) -> ProviderId {
-        let Some((text, url)) =
-            entry.base_url.as_deref().and_then(|text| Some((text, parse_base_url(text)?)))
-        else {
-            return provider;
+    /// A key must be handed out only for the server that Hermes sent it to. That is the provider's
+    /// own, unless the `.env` sends the provider's requests elsewhere.
+    fn pool_for_host(
+        &mut self,
+        provider: ProviderId,
+        entry: &PoolEntry,
+    ) -> Result<ProviderId, Left> {
+        let Some(text) = entry.base_url.as_deref().filter(|text| !text.is_empty()) else {
+            return Ok(provider);
         };
-        let Some(row) = provider.built_in() else {
-            if !self.merge.seen.contains_key(&format!("pools {provider} base_url")) {
-                self.base_url(&provider, text);
+        let url = parse_base_url(text).ok_or(
+            "its base_url is no plain URL; add it to a custom pool with `keyfold auth add`",
+        )?;
+        if let Some(row) = provider.built_in() {
+            let names = row.variables.iter().filter_map(|name| name.strip_suffix("_API_KEY"));
+            let mut overrides = names
+                .filter_map(|stem| self.home.variable(&format!("{stem}_BASE_URL"))?.expose_str());
+            let elsewhere = overrides.find(|text| !text.is_empty());
+            let fits =
+                |base: &str| parse_base_url(base).is_some_and(|base| base.origin() == url.origin());
+            match elsewhere {
+                None if row.base_urls.iter().copied().any(fits) => return Ok(provider),
+                Some(base) if fits(base) => {}
+                _ => return self.pool_for_host(ProviderId::custom(url.authority()), entry),
             }
-            return provider;
-        };
-        let overrides = row.variables.iter().map(|name| name.replace("_API_KEY", "_BASE_URL"));
-        let overrides = overrides.filter_map(|name| self.home.variable(&name)?.expose_str());
-        let mut known = row.base_urls.iter().copied().chain(overrides).filter_map(parse_base_url);
-        if known.any(|known| known.origin() == url.origin()) {
-            return provider;
         }
-        self.pool_for_host(ProviderId::custom(url.authority()), entry)
+        if !self.merge.seen.contains_key(&format!("pools {provider} base_url")) {
+            self.base_url(&provider, text);
+        }
+        Ok(provider)
     }
 
     fn owned(
@@ -166,6 +176,9 @@ impl Importer<'_, '_> {
             }
             // Our refreshes are no change of the operator's, so a new login in Hermes wins.
             ours = ours.and(self.merge.seen.get(&key).copied());
+            if ours.is_none() && self.merge.seen.get(&key) != Some(&values[0]) {
+                self.merge.seen.remove(&key);
+            }
         }
         if self.merge.takes(key, &describe(identity), values[0], ours) {
             self.merge.edit.put(identity.clone(), tokens)?;
@@ -216,7 +229,11 @@ impl Importer<'_, '_> {
     fn health(&mut self, identity: &Identity, entry: &PoolEntry, value: Fingerprint) {
         let status = entry.last_error_code.as_u64().and_then(|code| code.try_into().ok());
         let usual_end = || {
-            Some(login::time(&entry.last_status_at)? + if status == Some(401) { 300 } else { 3600 })
+            Some(login::time(&entry.last_status_at)?.saturating_add(if status == Some(401) {
+                300
+            } else {
+                3600
+            }))
         };
         let until = login::time(&entry.last_error_reset_at).or_else(usual_end).unwrap_or(0);
         let dead = match entry.last_status.as_deref() {

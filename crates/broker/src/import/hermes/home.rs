@@ -99,22 +99,31 @@ pub(super) fn provider_id(name: &str) -> ProviderId {
 
 impl HermesHome {
     /// The root and then each named profile, and a sentence for each folder that can be none.
-    pub(crate) fn read_all(root: &Path) -> Result<(Vec<Self>, Vec<String>), BrokerError> {
+    pub(crate) fn read_all(
+        root: &Path,
+        name: Option<&ProfileName>,
+    ) -> Result<(Vec<Self>, Vec<String>), BrokerError> {
         if [".env", "auth.json", "config.yaml", "profiles"]
             .iter()
             .all(|name| !root.join(name).exists())
         {
             return Err(ImportError::NotHermes(root.into()).into());
         }
-        let default: ProfileName = "default".parse().expect("it is a valid name");
+        // One of its profiles' folders, named by itself, is not the root.
+        let resolved = root
+            .canonicalize()
+            .ok()
+            .filter(|path| path.parent().is_some_and(|up| up.ends_with("profiles")));
+        let own = resolved.and_then(|path| path.file_name()?.to_str()?.parse().ok());
+        let default =
+            name.cloned().or(own).unwrap_or_else(|| "default".parse().expect("it is a valid name"));
         let (mut homes, mut strays) = (vec![Self::read(default.clone(), root)?], Vec::new());
         for name in files::list(&root.join("profiles"))? {
             let folder = root.join("profiles").join(&name);
             match name.parse() {
                 _ if !folder.is_dir() => {}
                 Ok(name) if name != default => homes.push(Self::read(name, &folder)?),
-                _ => strays
-                    .push(format!("{}: Hermes allows no profile of that name", folder.display())),
+                _ => strays.push(format!("{}: that name is taken or not valid", folder.display())),
             }
         }
         Ok((homes, strays))

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use keyfold_core::{Secret, dotenv::is_variable_name};
 use keyfold_pool::{Roster, now};
 use keyfold_store::{
-    Fingerprint, Identity, Program, ProviderId, Source, Strategy, Suppression, parse_base_url,
+    Fingerprint, Identity, Program, ProviderId, Removed, Source, Strategy, Suppression,
+    parse_base_url,
 };
 use serde_json::Value;
 
@@ -137,11 +138,12 @@ impl Importer<'_, '_> {
     fn suppression(&mut self, provider: &ProviderId, theirs: &str) {
         let what = format!("the suppression of {theirs} for {provider}");
         let Some(source) = source(provider, theirs) else { return };
-        let mut value = None;
+        let (mut value, mut length) = (None, None);
         if let Source::Env(name) = &source {
             if provider.built_in().is_some_and(|row| row.general.contains(&&**name)) {
                 return self.merge.skip(&what, "that name joins no pool here unless you opt in");
             }
+            length = self.value(name).and_then(Removed::length_of);
             let imported = self.merge.seen.get(&format!("env {name}")).copied();
             value = self
                 .value(name)
@@ -161,6 +163,7 @@ impl Importer<'_, '_> {
             label,
             source,
             fingerprints,
+            length,
             leaked: false,
             at: now(),
         });
