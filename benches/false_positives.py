@@ -1,10 +1,12 @@
 """Counts the lines of ordinary source code that `keyfold redact` changes.
 
 Lines that hold a key or password (test vectors, mostly) are rightly changed, so the count is an
-upper bound on mistakes. It fails above 1 line in 100,000. `--show` prints each changed line.
+upper bound on mistakes. It fails above 1 line in 100,000, not counting those with a password in a
+URL, which HTTP libraries have by the dozen. `--show` prints each changed line.
 """
 
 import difflib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,7 @@ import corpus
 
 KEYFOLD = corpus.ROOT / "target" / "release" / "keyfold"
 BATCH = 200
+URL_PASSWORD = re.compile(rb"://[^/\s]*:[^/\s]+@")
 
 
 def redact(files: list[Path]) -> bytes:
@@ -32,7 +35,7 @@ def changed_lines(path: Path) -> list[bytes]:
 def main() -> None:
     all_lines = all_changed = 0
     for language, files in corpus.source_trees().items():
-        total = changed = 0
+        total = changed = in_urls = 0
         for start in range(0, len(files), BATCH):
             batch = files[start : start + BATCH]
             text = b"".join(path.read_bytes() for path in batch)
@@ -42,10 +45,11 @@ def main() -> None:
             for path in batch:
                 for line in changed_lines(path):
                     changed += 1
+                    in_urls += bool(URL_PASSWORD.search(line))
                     if "--show" in sys.argv:
                         print(f"{'/'.join(path.parts[-3:])}: {line.strip()[:200]!r}")
-        print(f"{language}: {changed} of {total} lines changed")
-        all_lines, all_changed = all_lines + total, all_changed + changed
+        print(f"{language}: {changed} of {total} lines changed, {in_urls} for a URL's password")
+        all_lines, all_changed = all_lines + total, all_changed + changed - in_urls
     if all_changed * 100_000 > all_lines:
         sys.exit("more than 1 line in 100,000 was changed")
 

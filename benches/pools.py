@@ -66,7 +66,7 @@ def main() -> None:
         check_removal(["hermes"])
         row = [str(keys)]
         for words in (["list"], ["remove", "openrouter", "key-1"]):
-            both = [[*KEYFOLD, "auth", *words], ["hermes", "auth", *words]]
+            both: list[Command] = [[*KEYFOLD, "auth", *words], ["hermes", "auth", *words]]
             ours, theirs = seconds(both, 15, put_back)
             row += [f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.0f} ms ({theirs / ours:.0f}x)"]
         put_back()

@@ -96,7 +96,8 @@ fn the_master_key_moves_rotates_and_moves_back() {
 
 #[test]
 fn a_locked_lost_or_absent_keyring_is_named_and_nothing_is_overwritten() {
-    let cases: [(fn(&mut Desktop), &str); 3] = [
+    type Spoil = fn(&mut Desktop);
+    let cases: [(Spoil, &str); 3] = [
         (|desktop| desktop.lock(), "keyring is locked"),
         (
             |desktop| drop(desktop.shell("secret-tool clear service keyfold-master-key").ok()),

@@ -5,7 +5,7 @@ use crate::{
     classify::{is_switch, scheme_end},
     mask::is_masked,
     names::{Meaning, meaning},
-    shape::{Shape, is_random, is_wordy, shape},
+    shape::{Shape, is_identifier, is_random, is_wordy, shape},
 };
 
 /// A reference, a template, a mask or a word for "nothing".
@@ -81,6 +81,7 @@ pub(super) fn is_expression(value: &[u8], next: u8) -> bool {
     // A password with brackets or dots has stranger symbols too, or does not read as words.
     let code = || CODE.all(rest) && reads(head) && (reads(rest) || rest.contains(&b'"'));
     match rest {
+        [b':' | b'.', ..] if is_qualified(value, next) => true,
         [] => matches!(next, b'(' | b'[' | b'<') && named && (head.len() < 16 || reads(head)),
         [b'(', ..] if head.is_empty() => code(),
         [b'*' | b'&' | b'!' | b'@', name @ ..] if head.is_empty() => {
@@ -98,6 +99,21 @@ pub(super) fn is_expression(value: &[u8], next: u8) -> bool {
         }
         _ => matches!(next, b'(' | b'[') && reads(value),
     }
+}
+
+/// `::crate::Type`, or a call such as `keys.to_pkcs8(`, whose names need not read as words.
+fn is_qualified(value: &[u8], next: u8) -> bool {
+    let (path, rest) = value.split_at(value.iter().position(|&b| b == b'(').unwrap_or(value.len()));
+    let mut names = path.split(|b| matches!(b, b':' | b'.')).filter(|name| !name.is_empty());
+    if !names.clone().all(|name| WORD.all(name)) {
+        return false;
+    }
+    let snake =
+        |name: &[u8]| name[0].is_ascii_lowercase() && !name.iter().any(u8::is_ascii_uppercase);
+    let (Some(first), Some(last)) = (names.next(), names.next_back()) else { return false };
+    let called = (next == b'(' || !rest.is_empty()) && snake(last);
+    let method = last.contains(&b'_') || last.iter().all(u8::is_ascii_lowercase);
+    is_identifier(first) && (path.starts_with(b"::") || (called && method && last.len() >= 4))
 }
 
 /// `SOME_CONSTANT`.
