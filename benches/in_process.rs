@@ -1,9 +1,13 @@
 //! Times the library on small inputs, and prints nanoseconds a call as JSON. `benches/run` starts
-//! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`.
+//! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`, or
+//! `in_process COMMANDS_JSON` for the guard.
 
 use std::{error::Error, hint::black_box, time::Instant};
 
-use keyfold_broker::{Broker, Home, get_secret};
+use keyfold_broker::{
+    Broker, Home, get_secret,
+    guard::{Context, Subject},
+};
 
 const MESSAGES: usize = 20_000;
 const MESSAGE_BYTES: usize = 200;
@@ -19,8 +23,24 @@ fn nanoseconds(calls: usize, mut call: impl FnMut(usize)) -> f64 {
     rounds[4]
 }
 
+/// Prints the time of each command in a JSON array of them, with links followed as `run` does.
+fn judge(file: &str) -> Result<(), Box<dyn Error>> {
+    let mut context = Context::new("/home/nobody", &std::env::current_dir()?.to_string_lossy());
+    context.is_here = true;
+    let commands: Vec<String> = serde_json::from_slice(&std::fs::read(file)?)?;
+    let time = |command| {
+        let subject = Subject::Script(command);
+        nanoseconds(1, |_| drop(black_box(context.judge(&subject))))
+    };
+    println!("{:?}", commands.into_iter().map(time).collect::<Vec<_>>());
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
+    if let [commands] = &args[..] {
+        return judge(commands);
+    }
     let [home, profile, text] = &args[..] else {
         return Err("this is one part of the benchmark: start it with benches/run".into());
     };

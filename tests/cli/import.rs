@@ -64,7 +64,6 @@ fn every_profile_comes_over_sealed_and_the_source_stays_as_it_was() {
         &["login", "--take-logins"][..],
         &["aaa004"],
         &["env:GITHUB_TOKEN", "opt-in"],
-        &["approvals"],
         &["XAI_API_KEY"],
     ] {
         assert!(says(&report[0]["skipped"], words), "{words:?} in {report}");
@@ -277,4 +276,34 @@ fn a_key_joins_a_providers_pool_only_if_it_is_for_the_server_in_use() {
         scratch.call(IMPORT).ok();
         assert_eq!(root(&scratch, "OPENAI_API_KEY"), given, "{url}");
     }
+}
+
+#[test]
+fn approval_settings_become_policy_and_grants() {
+    let scratch = Scratch::new();
+    let keys = "- cargo test *\n- docker rm a\n- recursive delete\n- SQL DROP\n- script execution via -e/-c flag\n- sudo\n- ls | sh\n- login fake-key-1\n";
+    scratch.write("hermes/.env", "A_KEY=fake-key-1");
+    scratch.write(
+        "hermes/config.yaml",
+        format!(
+            "approvals:\n  timeout: 90\n  deny: ['git push --force*']\ncommand_allowlist:\n{keys}"
+        ),
+    );
+    scratch.write("hermes/profiles/work/config.yaml", "approvals: {mode: off}");
+    let report = scratch.report(IMPORT);
+    for words in
+        [["-e/-c", "no rule"], ["sudo", "no rule"], ["ls | sh", "one simple"], ["login", "secret"]]
+    {
+        assert!(says(&report[0]["skipped"], &words), "{words:?} in {report}");
+    }
+    let check = |profile, script| scratch.keyfold(&["check", "-p", profile, "-c", script]).code;
+    let scripts =
+        ["rm -r a", "docker rm a", "docker rm b", "git push --force-with-lease", "sudo -i"];
+    assert_eq!(scripts.map(|script| check("default", script)), [0, 0, 3, 4, 3]);
+    assert_eq!(scripts.map(|script| check("work", script)), [0; 5]);
+    assert!(scratch.read("home/profiles/default/profile.toml").contains("timeout_s = 90"));
+
+    scratch.call("approvals revoke recursive-delete -p default").ok();
+    scratch.call(IMPORT).ok();
+    assert_eq!(column(&scratch.report("approvals grants -p default"), "rule"), ["sql-drop"]);
 }

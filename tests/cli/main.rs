@@ -1,8 +1,10 @@
 //! The `keyfold` binary as its users meet it.
 #![allow(clippy::unwrap_used)]
 
+mod approvals;
 mod audit;
 mod bad_input;
+mod check;
 mod durability;
 mod import;
 mod logins;
@@ -13,8 +15,11 @@ mod redact;
 mod references;
 mod removal;
 mod run;
+mod scanner;
 mod sealing;
+mod server;
 mod signals;
+mod smart;
 mod stores;
 mod support;
 #[cfg(target_os = "linux")]

@@ -62,7 +62,9 @@ fn a_removed_variable_stays_dead_and_a_new_one_works() {
     );
     assert!(
         labels(&scratch).is_empty()
-            && !has_secret(scratch.run(&format!("cat {ENV}")).ok().as_bytes())
+            && !has_secret(
+                scratch.keyfold(&["run", "-p", "acme", "--yolo", "cat", ENV]).ok().as_bytes()
+            )
     );
     for words in ["secret get OPENAI_API_KEY", "secret set OTHER", "auth add openai"] {
         scratch.feed(words, KEY).fails(1, &["was removed", "auth restore"]);

@@ -30,7 +30,16 @@ fn a_value_is_sealed_and_opens_for_commands_and_masks() {
     assert_eq!(scratch.given("COPY"), "pg://app:fake-key-db@db/fake-key-db");
     assert_eq!(scratch.call("secret get DB_PASSWORD").ok(), "fake-key-db\n");
     assert_eq!(
-        scratch.run("echo $DB_PASSWORD; cat home/master.key").ok(),
+        scratch
+            .keyfold(&[
+                "run",
+                "-p",
+                "acme",
+                "--yolo",
+                "-c",
+                "echo $DB_PASSWORD; cat home/master.key"
+            ])
+            .ok(),
         "[REDACTED:DB_PASSWORD]\n[REDACTED:keyfold-master-key]\n"
     );
 }

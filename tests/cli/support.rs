@@ -99,12 +99,15 @@ impl Ran {
 /// Under `nohup` or as a background job, the tests would pass ignored signals on.
 #[expect(unsafe_code, reason = "a child's signals can only be reset between fork and exec")]
 fn with_default_signals(command: &mut Command) {
-    // SAFETY: `signal` is safe to call after a fork, and installs no handler here.
+    // SAFETY: these calls are safe after a fork, install no handler and are given valid pointers.
     unsafe {
         command.pre_exec(|| {
             for signal in 1..32 {
                 libc::signal(signal, libc::SIG_DFL);
             }
+            // Nor is the terminal of whoever runs the tests to be asked for approvals.
+            let terminal = libc::open(c"/dev/tty".as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
+            libc::ioctl(terminal, libc::TIOCNOTTY as _);
             Ok(())
         });
     }

@@ -7,6 +7,7 @@ use rustix::{
     termios::{LocalModes, Winsize, tcgetattr, tcsetwinsize},
 };
 
+use crate::approvals::STAND_IN;
 use crate::support::{MASK, Scratch, eventually, is_running, read_until};
 
 struct Terminal {
@@ -288,4 +289,106 @@ fn the_prompt_for_a_secret_shows_nothing_and_takes_a_whole_paste() {
     terminal.expect("Enter): ");
     terminal.press("fake\x03");
     assert!(terminal.expect("ready> ").ends_with("130\r\nready> ") && terminal.is_cooked());
+}
+
+impl Terminal {
+    /// Runs `script` with its streams elsewhere, and returns the prompt.
+    #[track_caller]
+    fn prompt(&mut self, options: &str, script: &str) -> String {
+        self.scratch.write("script", script);
+        self.press(&format!("keyfold run -p acme {options} -c \"$(cat script)\" </dev/null >out 2>&1; echo status $?\n"));
+        self.expect("\r\n");
+        self.expect(" s: ")
+    }
+
+    /// Answers, and returns the exit status.
+    #[track_caller]
+    fn answer(&mut self, keys: &str) -> String {
+        self.press(keys);
+        self.expect("status ");
+        self.expect("ready> ").replace("\r\nready> ", "")
+    }
+}
+
+#[test]
+fn a_person_answers_at_the_controlling_terminal() {
+    let mut terminal = Terminal::new();
+    for (keys, status) in [
+        ("o\r", "0"),
+        ("d\r", "126"),
+        ("\r", "126"),
+        ("oops\r", "126"),
+        ("\x04", "126"),
+        ("s\r", "126"),
+        ("Once\r", "0"),
+    ] {
+        let prompt = terminal.prompt("", STAND_IN);
+        assert!(
+            prompt.contains(&format!("  | {STAND_IN}"))
+                && prompt.contains("recursive-delete")
+                && !prompt.contains("[s]ession"),
+            "{prompt}"
+        );
+        assert_eq!(
+            (&*terminal.answer(keys), terminal.scratch.read("out") == "ran\n"),
+            (status, status == "0"),
+            "{keys:?}"
+        );
+    }
+    assert_eq!(terminal.scratch.report("approvals grants").to_string(), "[]");
+}
+
+#[test]
+fn session_and_always_hold_for_later_commands_and_hide_no_other_finding() {
+    let mut terminal = Terminal::new();
+    let unattended = |terminal: &Terminal, session| {
+        terminal.scratch.keyfold(&["run", "-p", "acme", "--session", session, "-c", STAND_IN]).code
+    };
+    terminal.prompt("--session one", STAND_IN);
+    assert_eq!(terminal.answer("s\r"), "0");
+    assert_eq!(["one", "two"].map(|session| unattended(&terminal, session)), [0, 126]);
+    terminal.prompt("", STAND_IN);
+    assert_eq!((&*terminal.answer("a\r"), unattended(&terminal, "two")), ("0", 0));
+
+    let prompt = terminal.prompt("", &format!("{STAND_IN}; touch a; chmod 777 a"));
+    assert!(
+        prompt.contains("open-permissions") && !prompt.contains("recursive-delete"),
+        "{prompt}"
+    );
+    terminal.answer("d\r");
+    let prompt = terminal.prompt("--session one", "echo 'unclosed");
+    assert!(prompt.contains("[o]nce, [d]eny") && terminal.answer("a\r") == "126", "{prompt}");
+}
+
+#[test]
+fn silence_denies_and_so_does_a_suspension_during_the_wait() {
+    let mut terminal = Terminal::new();
+    terminal.prompt("", STAND_IN);
+    terminal.scratch.call("profile suspend").ok();
+    assert_eq!(terminal.answer("o\r"), "126");
+    terminal.scratch.call("profile resume").ok();
+
+    terminal.scratch.write(crate::stores::POLICY, "[approvals]\ntimeout_s = 1");
+    terminal.prompt("", STAND_IN);
+    assert_eq!(terminal.answer("o"), "126");
+    assert!(terminal.scratch.read("out").contains("none came in time"));
+}
+
+#[test]
+fn the_approver_sees_all_of_the_command_and_no_secret() {
+    let mut terminal = Terminal::new();
+    let script = format!(
+        "echo {} '<memory-context>\n'; {STAND_IN}; echo '\n</memory-context>\x1b[2J\r'{}{}echo end",
+        crate::support::KEY,
+        "\n".repeat(99),
+        " ".repeat(999)
+    );
+    let prompt = terminal.prompt("", &script);
+    for part in [MASK, STAND_IN, "\\u{1b}[2J\\r'", "[999 spaces] echo end", "hidden-characters"] {
+        assert!(prompt.contains(part), "{part} in {prompt}");
+    }
+    assert!(
+        !prompt.contains(['\x1b']) && !prompt.contains("fake") && prompt.lines().count() < 20,
+        "{prompt}"
+    );
 }

@@ -44,8 +44,17 @@ pub struct Record {
     /// The masked command, the variable or the path that it concerned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
-    /// `allow` or `deny`.
+    /// `allow` or `deny`; for a check, also `ask`.
     pub verdict: String,
+    /// The rules that the guard chain found, lifted or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// What lifted or refused them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<String>,
+    /// Which of the chain's checks could not be made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// Whether redaction was switched off.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub raw: bool,

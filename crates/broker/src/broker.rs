@@ -6,6 +6,7 @@ use keyfold_store::{FileStore, Home, Link, Profiles};
 use crate::{
     BrokerError, Outline, Profile,
     audit::{AuditLog, Record},
+    chain::Scanner,
 };
 
 /// The one way to a home's secrets. Its settings are frozen when it is opened; a profile is read
@@ -15,6 +16,7 @@ pub struct Broker {
     pub(crate) home: Home,
     pub(crate) profiles: Profiles,
     audit: AuditLog,
+    pub(crate) scanner: Scanner,
     caller: String,
     pub(crate) defers_signals: bool,
 }
@@ -30,7 +32,14 @@ impl Broker {
         let audit = AuditLog::new(home.state().join("audit"), settings.audit_rotate_bytes());
         let profiles =
             Profiles::new(home.clone(), FileStore::new(home.clone()), settings.profile_defaults);
-        Ok(Self { home, profiles, audit, caller: "library".into(), defers_signals: false })
+        Ok(Self {
+            scanner: Scanner::new(settings.scanner, home.clone()),
+            home,
+            profiles,
+            audit,
+            caller: "library".into(),
+            defers_signals: false,
+        })
     }
 
     /// Declares that this process serves many tenants. From now on, in the whole process, a secret

@@ -1,6 +1,7 @@
-use std::{ffi::OsString, fmt, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{ffi::OsString, fmt, path::PathBuf};
 
 use keyfold_core::process_env;
+use keyfold_guard::Subject;
 use keyfold_redact::{Policy, Redactor};
 
 /// How much of a command the audit log keeps.
@@ -23,36 +24,53 @@ impl Command {
         }
     }
 
-    /// The policy that its output is held to.
-    pub(crate) fn policy(&self) -> Policy {
-        let dumps = match self {
-            Self::Argv(argv) => keyfold_guard::argv_dumps_environment(
-                argv.iter().map(|word| word.to_string_lossy().into()).collect(),
-            ),
-            Self::Script(text) => keyfold_guard::script_dumps_environment(&text.to_string_lossy()),
-        };
-        if dumps { Policy::EnvDump } else { Policy::Standard }
+    /// What the guard chain judges.
+    pub(crate) fn subject(&self) -> Subject {
+        match self {
+            Self::Argv(argv) => {
+                Subject::Argv(argv.iter().map(|word| word.to_string_lossy().into()).collect())
+            }
+            Self::Script(text) => Subject::Script(text.to_string_lossy().into()),
+        }
     }
 
-    /// The command as shell text, masked. What runs is never this copy.
-    pub(crate) fn shown(&self, redactor: &Redactor) -> String {
-        let mut shown = match self {
-            Self::Script(text) => redactor.redact_command(text.as_bytes()),
-            Self::Argv(argv) => {
-                // Quoting could disguise a value, and a flag's value is only known next to the flag.
-                let words: Vec<_> = argv
-                    .iter()
-                    .map(|word| quote(redactor.redact_command(word.as_bytes())))
-                    .collect();
-                redactor.redact_command(words.join(" ").as_bytes())
-            }
-        };
-        if shown.len() > MAX_SHOWN {
-            shown.truncate(shown.floor_char_boundary(MAX_SHOWN));
-            shown.push_str(" [cut]");
-        }
-        shown
+    /// The policy that its output is held to.
+    pub(crate) fn policy(&self) -> Policy {
+        if self.subject().dumps_environment() { Policy::EnvDump } else { Policy::Standard }
     }
+}
+
+/// `subject` as a person would type it.
+pub(crate) fn as_text(subject: &Subject) -> String {
+    spelt(subject, str::to_owned)
+}
+
+/// The same, masked. What runs is never this copy.
+pub(crate) fn masked(subject: &Subject, redactor: &Redactor) -> String {
+    // Quoting could disguise a value, and a flag's value is only known next to the flag.
+    let mask = |text: &str| redactor.redact_command(text.as_bytes());
+    mask(&spelt(subject, mask))
+}
+
+fn spelt(subject: &Subject, word: impl Fn(&str) -> String) -> String {
+    match subject {
+        Subject::Argv(argv) => {
+            argv.iter().map(|one| quote(word(one))).collect::<Vec<_>>().join(" ")
+        }
+        Subject::Script(text)
+        | Subject::Code(_, text)
+        | Subject::Read(text)
+        | Subject::Write(text) => text.clone(),
+    }
+}
+
+/// As much of a masked command as the audit log keeps.
+pub(crate) fn cut(mut shown: String) -> String {
+    if shown.len() > MAX_SHOWN {
+        shown.truncate(shown.floor_char_boundary(MAX_SHOWN));
+        shown.push_str(" [cut]");
+    }
+    shown
 }
 
 impl fmt::Debug for Command {

@@ -87,6 +87,11 @@ impl Checks {
             },
             Err(error) => self.add(Health::Error, "key", error),
         }
+        match broker.scanner.health() {
+            Some(Ok(program)) => self.add(Health::Ok, "scanner", program),
+            Some(Err(problem)) => self.add(Health::Warning, "scanner", problem),
+            None => {}
+        }
         for stray in files::list(&home.profiles_folder())? {
             if home.profiles_folder().join(&stray).is_dir()
                 && let Err(error) = stray.parse::<ProfileName>()
@@ -108,7 +113,7 @@ impl Checks {
             }
         }
         for name in only.map_or(names, |name| vec![name]) {
-            match broker.profile(&name) {
+            match broker.grants(&name).and_then(|_| broker.profile(&name)) {
                 Ok(profile) => self.profile(&profile),
                 Err(error) => self.add(Health::Error, name.as_str(), error),
             }
@@ -135,6 +140,13 @@ impl Checks {
         }
         for folder in profile.links().iter().map(|link| &**link).chain([profile.folder()]) {
             open_to_others(&folder.join(".env")).into_iter().for_each(&mut warn);
+        }
+        let approvals = profile.policy().approvals();
+        if approvals.mode() == keyfold_store::Mode::Smart && approvals.reviewer().is_none() {
+            warn(
+                "smart mode has no model, so a person is asked\nhint: add [approvals.reviewer]"
+                    .into(),
+            );
         }
         for (variable, _) in profile.valued().filter(|(variable, _)| variable.removed) {
             let (name, place) = (&variable.name, variable.place());

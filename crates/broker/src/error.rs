@@ -5,7 +5,7 @@ use keyfold_pool::PoolError;
 use keyfold_sandbox::LaunchError;
 use keyfold_store::StoreError;
 
-use crate::ImportError;
+use crate::{ImportError, InstallError, Refusal};
 
 /// Why the broker did not do what was asked. It never holds a value.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +18,16 @@ pub enum BrokerError {
     Pool(PoolError),
     #[error(transparent)]
     Import(#[from] ImportError),
+    #[error(transparent)]
+    Install(#[from] InstallError),
+    #[error("{0}")]
+    Refused(Box<Refusal>),
+    #[error(
+        "that is no rule which can be granted so\nhint: `keyfold approvals rules` lists those of level ask; yolo and the scanner's need --session"
+    )]
+    NotGrantable,
+    #[error("there is no such grant\nhint: see `keyfold approvals grants`")]
+    NoSuchGrant,
     #[error("{}", PoolError::Suspended(.0.clone()))]
     Suspended(ProfileName),
     #[error("profile \"{profile}\" has no {name}\nhint: see `keyfold secret list -p {profile}`")]
@@ -54,6 +64,9 @@ impl BrokerError {
             Self::Pool(PoolError::Removed(_)) => "removed",
             Self::Pool(_) => "pool",
             Self::Import(_) => "import",
+            Self::Install(_) => "install",
+            Self::Refused(_) => "refused",
+            Self::NotGrantable | Self::NoSuchGrant => "grant",
             Self::UnknownSecret { .. } | Self::NotInEnv { .. } => "unknown_secret",
             Self::Audit(_) => "audit",
             Self::Launch { error: LaunchError::NotFound, .. } => "not_found",

@@ -22,6 +22,7 @@ mod admin;
 pub mod audit;
 mod auth;
 mod broker;
+mod chain;
 mod command;
 mod doctor;
 mod error;
@@ -35,6 +36,7 @@ mod secrets;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;
+pub use chain::{Alert, Approver, Assessment, Chain, Decision, InstallError, Installed, Refusal};
 pub use command::Command;
 pub use doctor::{Check, Health, doctor};
 pub use error::BrokerError;
@@ -44,11 +46,13 @@ pub use keyfold_core::{
     InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, dotenv::is_variable_name,
     get_secret, process_env, spawn, spawn_blocking, spawn_thread,
 };
+pub use keyfold_guard as guard;
+pub use keyfold_net::Endpoint;
 pub use keyfold_pool as pool;
 pub use keyfold_redact as redact;
 pub use keyfold_sandbox::{Attach, Exit, Interrupt, LaunchError, same_file, widen_pipe};
 pub use keyfold_store::{
-    Fingerprint, Form, Glob, Home, KeyPlace, KeyStatus, Link, Policy, ProviderId, Rotation,
+    Fingerprint, Form, Glob, Grant, Home, KeyPlace, KeyStatus, Link, Policy, ProviderId, Rotation,
     StoreError, Suppression, Text, UnknownProvider, without_line_ending,
 };
 pub use masking::Masking;

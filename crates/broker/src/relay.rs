@@ -33,6 +33,8 @@ pub struct Outcome {
     pub stderr: Report,
     /// For a person: the pools that had no usable key for it.
     pub notes: Vec<String>,
+    /// For a person: the checks that it ran without.
+    pub warnings: Vec<String>,
 }
 
 impl Outcome {
@@ -99,6 +101,7 @@ impl Relay<'_> {
         let finish = || {
             Ok(Outcome {
                 notes: Vec::new(),
+                warnings: Vec::new(),
                 exit: exit?,
                 interrupt: process.interrupt(),
                 stdout: out_pump.close()?,

@@ -1,16 +1,17 @@
 //! The one path: a profile's scope, a verdict, the command, and clean output.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use keyfold_core::{ProfileName, Secret, process_env};
+use keyfold_guard::{Subject, Verdict};
 use keyfold_redact::{Builder, MaskStyle, Policy, Redactor, Secrecy};
 use keyfold_sandbox::{Attach, Launch};
 use keyfold_store::Glob;
 use tokio::io::AsyncWrite;
 
 use crate::{
-    Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, profile::Values,
-    relay::Relay,
+    Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal,
+    audit::Record, command, profile::Values, relay::Relay,
 };
 
 /// A command to run for a profile.
@@ -25,7 +26,7 @@ pub struct Request {
     pub attach: Attach,
     /// Where it starts, if not where this process is.
     pub folder: Option<PathBuf>,
-    /// A name for the caller's session, for the audit log.
+    /// A name for the caller's session, for grants and the audit log.
     pub session: Option<String>,
     /// When its process group is ended.
     pub timeout: Option<Duration>,
@@ -37,6 +38,10 @@ pub struct Request {
     pub raw: bool,
     /// What a secret is replaced with.
     pub mask: MaskStyle,
+    /// Whether it runs with no approval. The floor and the operator's deny rules still apply.
+    pub yolo: bool,
+    /// Who is asked if it needs one. With nobody, it is refused.
+    pub approver: Option<Arc<dyn Approver>>,
 }
 
 impl Request {
@@ -53,6 +58,8 @@ impl Request {
             inherit_env: false,
             raw: false,
             mask: MaskStyle::Label,
+            yolo: false,
+            approver: None,
         }
     }
 }
@@ -65,6 +72,7 @@ struct Prepared {
     timeout: Option<Duration>,
     record: Record,
     notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Broker {
@@ -73,7 +81,7 @@ impl Broker {
     ///
     /// # Errors
     ///
-    /// If the profile does not load or is suspended, the audit log cannot be written, the command
+    /// If the profile does not load or is suspended, the guard chain refuses, the audit log cannot be written, the command
     /// cannot be started, or its output cannot be passed on.
     pub async fn run(
         &self,
@@ -84,12 +92,12 @@ impl Broker {
         // Loading may wait for a password manager or a token endpoint.
         let broker = self.clone();
         let prepared = keyfold_core::spawn_blocking(move || broker.prepare(request)).await;
-        let Prepared { launch, redactor, policy, timeout, record, notes } =
+        let Prepared { launch, redactor, policy, timeout, record, notes, warnings } =
             prepared.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
         let relay = Relay { redactor: &redactor, policy, timeout };
         let result = relay.run(launch, stdout, stderr).await;
         self.record_end(record, &result)?;
-        result.map(|outcome| Outcome { notes, ..outcome })
+        result.map(|outcome| Outcome { notes, warnings, ..outcome })
     }
 
     fn prepare(mut self, request: Request) -> Result<Prepared, BrokerError> {
@@ -97,8 +105,10 @@ impl Broker {
         {
             self = self.working_in(folder);
         }
-        let mut profile = self.profile(&request.profile)?;
-        let inject = request.inject && !profile.is_suspended();
+        let subject = request.command.subject();
+        let (mut profile, assessment) = self.guard(&request, &subject)?;
+        let inject =
+            request.inject && !profile.is_suspended() && assessment.verdict == Verdict::Allow;
         let values =
             if inject { profile.values(&self.pools(&request.profile))? } else { Values::default() };
         let mut env = inherited(&profile, request.inherit_env);
@@ -110,12 +120,18 @@ impl Broker {
         let redactor = styled.unwrap_or_else(|| for_log.clone());
 
         let record = Record {
-            subject: Some(request.command.shown(&for_log)),
+            subject: Some(command::cut(command::masked(&subject, &for_log))),
             session: request.session.map(|session| for_log.redact_command(session.as_bytes())),
             raw: request.raw,
             ..self.record(&request.profile, "run")
         };
+        let record = assessment.stamp(record);
+        if assessment.verdict != Verdict::Allow && !profile.is_suspended() {
+            let refusal = Refusal::new(request.profile, assessment);
+            return Err(self.refuse(record, BrokerError::Refused(Box::new(refusal))));
+        }
         self.release(&profile, &record)?;
+        let warnings = assessment.notes;
 
         env.retain(|(name, value)| {
             profile.removed.find_in(value).is_none()
@@ -136,7 +152,35 @@ impl Broker {
             timeout: request.timeout,
             record,
             notes: values.notes,
+            warnings,
         })
+    }
+
+    /// Puts the command through the guard chain, and returns the profile as it is afterwards.
+    fn guard(
+        &self,
+        request: &Request,
+        subject: &Subject,
+    ) -> Result<(Profile, Assessment), BrokerError> {
+        let profile = self.profile(&request.profile)?;
+        let env = inherited(&profile, request.inherit_env);
+        let redactor = teach_inherited(profile.teach(Redactor::builder()), &profile, &env).build();
+        let chain =
+            self.chain_with(Some(&profile), request.session.as_deref(), redactor)?.inheriting(&env);
+        let assessment = chain.assess(subject, request.yolo);
+        if assessment.verdict != Verdict::Ask || profile.is_suspended() {
+            return Ok((profile, assessment));
+        }
+        let assessment = chain.approve(subject, assessment, request.approver.as_deref())?;
+        // An answer can take minutes, in which a key may have been removed.
+        Ok((
+            if assessment.verdict == Verdict::Allow {
+                self.profile(&request.profile)?
+            } else {
+                profile
+            },
+            assessment,
+        ))
     }
 
     pub(crate) fn record_end(

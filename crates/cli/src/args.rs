@@ -9,7 +9,13 @@ use keyfold_broker::{
 };
 
 use crate::{
-    auth::AuthCommand, console, error::CliError, import::ImportCommand, key::KeyCommand,
+    approvals::{ApprovalsCommand, ScannerCommand},
+    auth::AuthCommand,
+    check::CheckArgs,
+    console,
+    error::CliError,
+    import::ImportCommand,
+    key::KeyCommand,
     secret::SecretCommand,
 };
 
@@ -38,7 +44,7 @@ pub(crate) struct Global {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Run a command with a profile's values, and redact its output
+    /// Judge a command, run it with a profile's values, and redact its output
     #[command(after_help = "Exits as the command did (128+N for a signal), or with 124 on a \
         time-out, 125 if keyfold failed, 126 if it was refused and 127 if it was not found.\n\n\
         Examples:\n  keyfold run -p acme -- ./deploy.sh\n  \
@@ -48,6 +54,20 @@ pub(crate) enum Command {
     #[command(after_help = "Examples:\n  keyfold redact < build.log\n  \
         keyfold redact --env 'DEPLOY_*' -- make release")]
     Redact(RedactArgs),
+    /// Judge a command, a script or a path, and run nothing
+    #[command(
+        after_help = "Exits 0 for allow, 3 for ask and 4 for deny.\n\nExample:\n  keyfold check -c 'git reset --hard'"
+    )]
+    Check(CheckArgs),
+    /// List the rules, and show, make and end grants
+    #[command(
+        subcommand,
+        after_help = "Example:\n  keyfold approvals grant git-clean -p acme --ttl 8h"
+    )]
+    Approvals(ApprovalsCommand),
+    /// Set up the optional external scanner
+    #[command(subcommand, after_help = "Example:\n  keyfold scanner install")]
+    Scanner(ScannerCommand),
     /// Make, inspect and change profiles
     #[command(subcommand, after_help = "Example:\n  keyfold profile create acme")]
     Profile(ProfileCommand),
@@ -98,7 +118,10 @@ pub(crate) struct RunArgs {
     /// Do not redact, as for `pg_dump > file`. The audit log says so
     #[arg(long, conflicts_with = "mask")]
     pub(crate) raw: bool,
-    /// Name the session in the audit log
+    /// Ask for no approval. What is always refused still is
+    #[arg(long)]
+    pub(crate) yolo: bool,
+    /// Name the session, for its grants and the audit log
     #[arg(long, value_name = "ID")]
     pub(crate) session: Option<String>,
     /// End the command's process group after this many seconds

@@ -59,16 +59,14 @@ impl From<StoreError> for CliError {
 impl CliError {
     /// The exit status. A command that `stands_in` for another keeps clear of that one's statuses.
     pub(crate) fn status(&self, stands_in: bool) -> u8 {
-        use BrokerError::{Launch, Suspended};
+        use BrokerError::{Launch, Refused, Suspended};
         match self {
             Self::ReaderLeft => 141,
             Self::Cancelled => 130,
             Self::Broker(Launch { error: LaunchError::NotFound, .. }) => 127,
-            Self::Broker(Launch { error: LaunchError::NotExecutable(_), .. } | Suspended(_))
-                if stands_in =>
-            {
-                126
-            }
+            Self::Broker(
+                Launch { error: LaunchError::NotExecutable(_), .. } | Refused(_) | Suspended(_),
+            ) if stands_in => 126,
             _ if stands_in => 125,
             Self::Provider(_)
             | Self::Fingerprint(_)

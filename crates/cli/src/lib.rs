@@ -1,8 +1,10 @@
 //! The `keyfold` command line: arguments and the terminal. All else is the broker's.
 #![forbid(unsafe_code)]
 
+mod approvals;
 mod args;
 mod auth;
+mod check;
 mod console;
 mod context;
 mod error;
@@ -10,6 +12,7 @@ mod import;
 mod input;
 mod key;
 mod profile;
+mod prompt;
 mod redact;
 mod reports;
 mod run;
@@ -43,6 +46,9 @@ pub fn main() -> ExitCode {
         Command::Auth(command) => auth::auth(&context, command).map(|()| 0),
         Command::Key(command) => key::key(&context, command).map(|()| 0),
         Command::Import(command) => import::import(&context, command).map(|()| 0),
+        Command::Check(args) => check::check(&context, args),
+        Command::Approvals(command) => approvals::approvals(&context, command).map(|()| 0),
+        Command::Scanner(command) => approvals::scanner(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
         Command::Completions { shell } => {

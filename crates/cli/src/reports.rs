@@ -32,6 +32,8 @@ fn cells(record: Record) -> [String; 6] {
     let report = Report { masks: record.masks, scrubbed_bytes: record.scrubbed_bytes.unwrap_or(0) };
     let detail = [
         record.subject,
+        (!record.findings.is_empty()).then(|| record.findings.join(", ")),
+        record.decided_by.map(|by| format!("by {by}")),
         record.raw.then(|| "not redacted".into()),
         record.exit.map(|code| format!("exit {code}")),
         record.error,

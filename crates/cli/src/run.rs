@@ -20,6 +20,9 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     request.inject = !args.no_inject;
     request.inherit_env = args.inherit_env;
     request.raw = args.raw;
+    request.yolo = args.yolo;
+    request.approver =
+        crate::prompt::Terminal::open().map(|terminal| std::sync::Arc::new(terminal) as _);
     request.mask = args.mask.into();
 
     let outcome = block_on(broker.run(request, Sink::stdout(), Sink::stderr()))?;
@@ -39,6 +42,7 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     if let (Exit::TimedOut, Some(limit)) = (outcome.exit, args.timeout) {
         console::note(format_args!("timed out after {} s", limit.as_secs_f64()));
     }
+    outcome.warnings.iter().for_each(console::note);
     // A command that succeeded had no need of the pool.
     outcome.notes.iter().filter(|_| outcome.exit.code() != 0).for_each(console::note);
     Ok(status(&outcome))

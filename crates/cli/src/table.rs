@@ -1,5 +1,7 @@
 //! Aligned columns for people to read.
 
+use std::time::{Duration, UNIX_EPOCH};
+
 /// The rows under their headings. Control characters are made visible, so that no cell can forge a
 /// row or move the cursor.
 pub(crate) fn table<const N: usize>(
@@ -47,4 +49,14 @@ fn visible(cell: &str) -> String {
         }
     }
     shown
+}
+
+/// Seconds since 1970, in RFC 3339.
+pub(crate) fn time(seconds: u64) -> String {
+    const YEAR_9999: u64 = 253_402_300_799;
+    humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(seconds.min(YEAR_9999))).to_string()
+}
+
+pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
 }

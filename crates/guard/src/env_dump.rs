@@ -1,44 +1,32 @@
 //! Whether a command's output is a listing of variables, which is redacted more strictly.
 
-use crate::{
-    launchers,
-    shell::{self, Command, ParseError},
-};
+use crate::{Context, Subject, shell::Call};
 
-/// Whether `script` lists the environment or prints a file of variables. One that does not parse
-/// is taken to.
-pub fn script_dumps_environment(script: &str) -> bool {
-    any_dump(shell::commands(script))
+impl Subject {
+    /// Whether it lists the environment or prints a file of variables. One that does not parse is
+    /// taken to.
+    pub fn dumps_environment(&self) -> bool {
+        let judgement = Context::new("/home/user", "/").judge(self);
+        judgement.dumps_environment || !judgement.is_complete()
+    }
 }
 
-/// As [`script_dumps_environment`], for a program that is started with no shell.
-pub fn argv_dumps_environment(argv: Vec<String>) -> bool {
-    any_dump(shell::commands_of_argv(argv))
-}
-
-fn any_dump(commands: Result<Vec<Command>, ParseError>) -> bool {
-    commands.map_or(true, |commands| commands.iter().any(is_dump))
-}
-
-fn is_dump(command: &Command) -> bool {
-    let args = command.args();
+pub(crate) fn is_dump(Call { name, args, .. }: Call<'_>) -> bool {
     let only_options = || args.iter().all(|arg| arg.starts_with('-'));
     let has = |letter: char| args.iter().any(|arg| arg.starts_with('-') && arg.contains(letter));
-    let lists = match command.program() {
+    match name {
         "printenv" => true,
-        "env" => launchers::is_bare(command),
+        "env" => crate::args::Args::leading(args, "-u -C -S --unset --chdir", 0).1.is_empty(),
         "set" => args.is_empty(),
         "export" | "declare" | "typeset" | "readonly" => has('p') || (only_options() && !has('f')),
-        "cat" | "tac" | "head" | "tail" | "less" | "more" | "bat" | "nl" | "grep" | "egrep"
-        | "rg" | "sed" | "awk" | "cut" | "sort" | "strings" | "diff" | "git" | "xargs" => {
+        "git" | "xargs" | "grep" | "egrep" | "rg" | "sed" | "awk" => {
             args.iter().any(|arg| is_variables_file(arg))
         }
         _ => false,
-    };
-    lists || command.inputs.iter().any(|path| is_variables_file(path))
+    }
 }
 
-fn is_variables_file(path: &str) -> bool {
+pub(crate) fn is_variables_file(path: &str) -> bool {
     const SHELL_STARTUP: &[&str] =
         &[".envrc", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile"];
     let name = path.rsplit('/').next().unwrap_or_default();

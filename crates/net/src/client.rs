@@ -8,6 +8,8 @@ use zeroize::Zeroizing;
 use crate::Endpoint;
 
 const MAX_BODY: usize = 1 << 20;
+const MAX_DOWNLOAD: usize = 256 << 20;
+const MAX_REDIRECTS: usize = 5;
 
 /// A request whose whole answer fits in memory.
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Request {
     headers: Vec<(&'static str, Secret)>,
     body: Option<Secret>,
     timeout: Duration,
+    /// Only a request with no header or body is one.
+    is_download: bool,
 }
 
 /// What a server answered.
@@ -38,8 +42,8 @@ pub enum NetError {
     TimedOut { host: String, limit: Duration },
     #[error("{host} answered with a redirect, which a credential never follows")]
     Redirected { host: String },
-    #[error("{host} answered with more than 1 MiB")]
-    TooLarge { host: String },
+    #[error("{host} answered with more than {} MiB", .limit >> 20)]
+    TooLarge { host: String, limit: usize },
     #[error("cannot reach {host}: {cause}")]
     Failed { host: String, cause: String },
 }
@@ -47,7 +51,13 @@ pub enum NetError {
 impl Request {
     /// A `GET` that may take 20 seconds in all.
     pub fn get(endpoint: Endpoint) -> Self {
-        Self { endpoint, headers: Vec::new(), body: None, timeout: Duration::from_secs(20) }
+        Self {
+            endpoint,
+            headers: Vec::new(),
+            body: None,
+            timeout: Duration::from_secs(20),
+            is_download: false,
+        }
     }
 
     /// A `POST` of a form.
@@ -60,6 +70,22 @@ impl Request {
         }
         Self { body: Some(body.into()), ..Self::get(endpoint) }
             .header("content-type", "application/x-www-form-urlencoded".into())
+    }
+
+    /// A `POST` of JSON.
+    pub fn json(endpoint: Endpoint, body: String) -> Self {
+        Self { body: Some(body.into()), ..Self::get(endpoint) }
+            .header("content-type", "application/json".into())
+    }
+
+    /// Fetches a public file of up to 256 MiB, within ten minutes. Nothing secret is sent, so this
+    /// alone follows redirects, to any [`Endpoint`].
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send).
+    pub fn download(endpoint: Endpoint) -> Result<Response, NetError> {
+        Self { is_download: true, ..Self::get(endpoint) }.timeout(Duration::from_secs(600)).send()
     }
 
     /// Adds a header.
@@ -116,8 +142,9 @@ impl Request {
         }
         let mut body = Zeroizing::new(Vec::with_capacity(MAX_BODY));
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            if body.len() + chunk.len() > MAX_BODY {
-                return Err(NetError::TooLarge { host: self.host() });
+            let limit = if self.is_download { MAX_DOWNLOAD } else { MAX_BODY };
+            if body.len() + chunk.len() > limit {
+                return Err(NetError::TooLarge { host: self.host(), limit });
             }
             body.extend_from_slice(&chunk);
         }
@@ -130,13 +157,19 @@ impl Request {
     }
 
     fn client(&self) -> reqwest::Result<reqwest::Client> {
+        let follows = self.is_download;
+        let redirects = redirect::Policy::custom(move |attempt| {
+            let is_safe = attempt.url().as_str().parse::<Endpoint>().is_ok()
+                && attempt.previous().len() <= MAX_REDIRECTS;
+            if follows && is_safe { attempt.follow() } else { attempt.stop() }
+        });
         let mut client = reqwest::Client::builder()
             .user_agent(concat!("keyfold/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none());
+            .redirect(redirects);
         if self.endpoint.is_loopback() {
             client = client.no_proxy();
         }
-        if self.endpoint.url().scheme() == "http" {
+        if self.endpoint.url().scheme() == "http" && !follows {
             client = client.tls_certs_only([]);
         }
         client.build()

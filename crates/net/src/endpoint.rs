@@ -17,6 +17,14 @@ impl Endpoint {
         &self.0
     }
 
+    /// This with more parts at the end of its path.
+    #[must_use]
+    pub fn joined(&self, parts: &[&str]) -> Self {
+        let mut url = self.0.clone();
+        url.path_segments_mut().expect("it has a host").pop_if_empty().extend(parts);
+        Self(url)
+    }
+
     pub(crate) fn is_loopback(&self) -> bool {
         match self.0.host() {
             Some(Host::Domain(name)) => name == "localhost",

@@ -176,6 +176,10 @@ impl Transaction for Locked {
                     let path = path(Document::Auth);
                     Staged::new(&path, &files::json(&path, auth)?)?
                 }
+                Change::Grants(grants) => {
+                    let path = path(Document::Grants);
+                    Staged::new(&path, &files::json(&path, grants)?)?
+                }
                 Change::Suspended(true) => Staged::new(&path(Document::Suspended), b"")?,
                 Change::Suspended(false) => {
                     resumed = true;

@@ -98,7 +98,11 @@ pub fn open_append(path: &Path) -> Result<File, StoreError> {
 }
 
 /// Opens such a file to read and write, and waits to be the only one that holds it.
-pub(crate) fn lock(path: &Path) -> Result<File, StoreError> {
+///
+/// # Errors
+///
+/// If it cannot be opened, made or locked.
+pub fn lock(path: &Path) -> Result<File, StoreError> {
     let file = open_private(path, OpenOptions::new().write(true))?;
     file.lock().map_err(StoreError::io("lock", path)).map(|()| file)
 }

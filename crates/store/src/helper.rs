@@ -56,6 +56,18 @@ impl Helper {
     ///
     /// If it does not succeed in time.
     pub fn run(&self, folder: &Path) -> Result<Secret, HelperError> {
+        match self.capture(folder)? {
+            (status, output) if status.success() => Ok(output),
+            (status, _) => Err(HelperError::Failed(status)),
+        }
+    }
+
+    /// As [`run`](Self::run), for a program whose exit status is part of its answer.
+    ///
+    /// # Errors
+    ///
+    /// If it does not end in time.
+    pub fn capture(&self, folder: &Path) -> Result<(ExitStatus, Secret), HelperError> {
         let empty = || io::Error::other("its argv is empty");
         let (program, args) = self.argv.split_first().ok_or_else(empty)?;
         let mut command = Command::new(program);
@@ -81,11 +93,11 @@ impl Helper {
             }
             child.wait()?;
         }
-        output.map(|output| without_line_ending(&output).into())
+        output.map(|(status, output)| (status, without_line_ending(&output).into()))
     }
 
     /// Reads until the program has ended, since a daemon that it started may keep the pipe open.
-    fn collect(&self, child: &mut Child) -> Result<Zeroizing<Vec<u8>>, HelperError> {
+    fn collect(&self, child: &mut Child) -> Result<(ExitStatus, Zeroizing<Vec<u8>>), HelperError> {
         let seconds = self.timeout_s.map_or(60, |seconds| seconds.get().into());
         let deadline = Instant::now() + Duration::from_secs(seconds);
         let mut pipe = child.stdout.take().expect("it was piped");
@@ -102,11 +114,7 @@ impl Helper {
                 (open, len) = (read > 0, len + read);
             } else if let Some(status) = status {
                 output.truncate(len);
-                return if status.success() {
-                    Ok(output)
-                } else {
-                    Err(HelperError::Failed(status))
-                };
+                return Ok((status, output));
             } else if !open {
                 std::thread::sleep(TICK / 100);
             }

@@ -4,6 +4,7 @@
 //! changes them through an [`Edit`].
 #![forbid(unsafe_code)]
 
+mod approvals;
 mod auth_file;
 mod edit;
 mod env_file;
@@ -31,6 +32,7 @@ mod staged;
 mod store;
 mod text;
 
+pub use approvals::{Approvals, Grant, Grants, Mode, Reviewer};
 pub use auth_file::{AuthFile, Health, Suppression};
 pub use edit::{Edit, Imported};
 pub use env_file::Form;
@@ -51,7 +53,7 @@ pub use reference::{Reference, ReferenceError};
 pub use removed::{Removed, holds};
 pub use rotation::Rotation;
 pub use sanitise::{Entry, Identity, Tokens};
-pub use settings::Settings;
+pub use settings::{ScannerSettings, Settings};
 pub use source::{Program, Source};
 pub use store::{Change, Document, Job, Picks, Store, Transaction};
 pub use text::Text;

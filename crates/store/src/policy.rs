@@ -7,7 +7,10 @@ use keyfold_net::{Endpoint, Url};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
-use crate::{Helper, ProviderId, Source, settings::tables};
+use crate::{
+    Approvals, Helper, ProviderId, Source,
+    settings::{table, tables},
+};
 
 /// `profile.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -21,6 +24,8 @@ pub struct Policy {
     commands: BTreeMap<String, Helper>,
     #[serde(deserialize_with = "pools")]
     pools: BTreeMap<ProviderId, PoolPolicy>,
+    #[serde(deserialize_with = "table")]
+    approvals: Approvals,
 }
 
 /// A `[pools.PROVIDER]` table.
@@ -95,6 +100,11 @@ impl Policy {
         &self.pools
     }
 
+    /// How its commands are approved.
+    pub fn approvals(&self) -> &Approvals {
+        &self.approvals
+    }
+
     pub(crate) fn allows(&self, reference: &str) -> bool {
         self.refs.iter().flatten().any(|glob| glob.0.matches(reference))
     }
@@ -116,6 +126,7 @@ impl Policy {
             secret: self.secret.or_else(|| defaults.secret.clone()),
             pass_env: self.pass_env.or_else(|| defaults.pass_env.clone()),
             refs: self.refs.or_else(|| defaults.refs.clone()),
+            approvals: self.approvals.or(defaults.approvals.clone()),
             ..self
         }
     }
@@ -189,8 +200,12 @@ pub fn parse_base_url(text: &str) -> Option<Url> {
 }
 
 fn token_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Endpoint>, D::Error> {
+    endpoint(from).map(Some)
+}
+
+pub(crate) fn endpoint<'de, D: Deserializer<'de>>(from: D) -> Result<Endpoint, D::Error> {
     let refused = |error| D::Error::custom(format!("a token cannot be sent there\nhint: {error}"));
-    String::deserialize(from)?.parse().map(Some).map_err(refused)
+    String::deserialize(from)?.parse().map_err(refused)
 }
 
 /// An item of `refs`.

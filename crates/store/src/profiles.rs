@@ -71,6 +71,11 @@ impl Profiles {
         self.working_folder.as_deref()
     }
 
+    /// The policy of a profile that has none of its own.
+    pub fn defaults(&self) -> &Policy {
+        &self.shared.defaults
+    }
+
     /// The store.
     pub fn store(&self) -> &dyn Store {
         &*self.shared.store

@@ -19,6 +19,35 @@ pub struct Settings {
     pub profile_defaults: Policy,
     #[serde(deserialize_with = "table")]
     audit: Audit,
+    /// The external scanner.
+    #[serde(deserialize_with = "table")]
+    pub scanner: ScannerSettings,
+}
+
+/// `[scanner]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ScannerSettings {
+    /// Whether it is used, if there is one.
+    pub enabled: bool,
+    /// The program, in place of the one that `scanner install` puts in the home.
+    pub program: Option<std::path::PathBuf>,
+    /// How many seconds it has.
+    pub timeout_s: NonZeroU32,
+    /// Whether a command may run unscanned when the scanner fails.
+    pub fail_open: bool,
+}
+
+impl Default for ScannerSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            program: None,
+            timeout_s: NonZeroU32::new(5).expect("it is not zero"),
+            fail_open: true,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,7 +64,9 @@ impl Settings {
 }
 
 /// Reads a struct from a table only. A derived one would also take a list, as its fields in order.
-fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub(crate) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     struct Table<T>(PhantomData<T>);
 
     impl<'de, T: Deserialize<'de>> Visitor<'de> for Table<T> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
-use crate::{AuthFile, StoreError, Text};
+use crate::{AuthFile, Grants, StoreError, Text};
 
 /// One of the texts that make up a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,13 +16,15 @@ pub enum Document {
     Policy,
     /// `auth.json`.
     Auth,
+    /// `grants.json`.
+    Grants,
     /// Empty, and present while the profile is suspended.
     Suspended,
 }
 
 impl Document {
     /// All of them.
-    pub const ALL: [Self; 4] = [Self::Env, Self::Policy, Self::Auth, Self::Suspended];
+    pub const ALL: [Self; 5] = [Self::Env, Self::Policy, Self::Auth, Self::Grants, Self::Suspended];
 
     /// The name that users know it by.
     pub fn name(self) -> &'static str {
@@ -30,6 +32,7 @@ impl Document {
             Self::Env => ".env",
             Self::Policy => "profile.toml",
             Self::Auth => "auth.json",
+            Self::Grants => "grants.json",
             Self::Suspended => "suspended",
         }
     }
@@ -44,6 +47,8 @@ pub enum Change<'a> {
     Policy(&'a Text),
     /// For `auth.json`. Its entries can only have come from the sanitiser.
     Auth(&'a AuthFile),
+    /// For `grants.json`.
+    Grants(&'a Grants),
     /// Whether the profile is suspended.
     Suspended(bool),
 }

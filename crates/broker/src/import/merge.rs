@@ -9,7 +9,7 @@ use keyfold_store::{
     Edit, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, Removed, StoreError,
     Variable,
 };
-use toml_edit::{DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::{ImportOptions, ImportReport};
 use crate::{BrokerError, Masking};
@@ -155,37 +155,59 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    /// Merges one key of a `[pools.PROVIDER]` table, and keeps the rest of `profile.toml` as it is.
+    /// Merges one key of a `[pools.PROVIDER]` table.
     pub(super) fn pool_setting(
         &mut self,
         provider: &ProviderId,
         key: &str,
-        value: impl Into<toml_edit::Value>,
+        value: impl Into<Value>,
+    ) {
+        self.setting(
+            &["pools", provider.as_str()],
+            key,
+            &format!("the {key} of {provider}"),
+            value,
+        );
+    }
+
+    /// Merges one key of a table, and keeps the rest of `profile.toml` as it is.
+    pub(super) fn setting(
+        &mut self,
+        path: &[&str],
+        key: &str,
+        what: &str,
+        value: impl Into<Value>,
     ) {
         let value = value.into();
-        let digest = |value: &toml_edit::Value| {
+        let digest = |value: &Value| {
             let items = value.as_array().map_or_else(|| vec![value], |list| list.iter().collect());
-            let words: Vec<_> = items.into_iter().map(toml_edit::Value::as_str).collect();
+            let words: Vec<_> = items
+                .into_iter()
+                .map(|item| {
+                    item.as_str().map(String::from).or(item.as_integer().map(|n| n.to_string()))
+                })
+                .collect();
             Fingerprint::of_bytes(format!("{words:?}").as_bytes())
         };
         let parsed = || self.edit.policy_text().as_str().parse().expect("it was read as a policy");
         let mut policy: DocumentMut = self.policy.clone().unwrap_or_else(parsed);
-        let pools = table_in(policy.as_item_mut(), "pools");
-        let names =
-            pools.as_table_like().into_iter().flat_map(|table| table.iter()).map(|(name, _)| name);
-        let spelt = { names }
-            .find(|name| name.parse().as_ref() == Ok(provider))
-            .unwrap_or(provider.as_str())
-            .to_owned();
-        let pool = table_in(pools, &spelt);
-        let ours = pool.get(key).and_then(Item::as_value).map(digest);
-        if self.takes(
-            format!("pools {provider} {key}"),
-            &format!("the {key} of {provider}"),
-            digest(&value),
-            ours,
-        ) {
-            pool[key] = Item::Value(value);
+        let table = path.iter().fold(policy.as_item_mut(), |parent, name| {
+            // The operator may have spelt a provider another way.
+            let mut names = parent
+                .as_table_like()
+                .into_iter()
+                .flat_map(|table| table.iter())
+                .map(|(name, _)| name);
+            let spelt = names
+                .find(|spelt| spelt.parse().is_ok_and(|id: ProviderId| id.as_str() == *name))
+                .unwrap_or(name)
+                .to_owned();
+            drop(names);
+            table_in(parent, &spelt)
+        });
+        let ours = table.get(key).and_then(Item::as_value).map(digest);
+        if self.takes(format!("{} {key}", path.join(" ")), what, digest(&value), ours) {
+            table[key] = Item::Value(value);
             self.policy = Some(policy);
         }
     }

@@ -105,9 +105,18 @@ impl Broker {
                 });
                 continue;
             }
+            let mut grants = Vec::new();
             let mut report = self.merge(name, options, ("import.hermes", root), |merge| {
-                hermes::import(merge, home)
+                hermes::import(merge, home).map(|rules| grants = rules)
             })?;
+            if !grants.is_empty() {
+                self.grant(
+                    name,
+                    &grants.into_iter().map(Into::into).collect::<Vec<_>>(),
+                    None,
+                    None,
+                )?;
+            }
             files::open_append(&marker)?;
             report.inherited = home.inherited_from(&homes[0]);
             reports.push(report);

@@ -1,6 +1,6 @@
 //! `keyfold auth list` and `status`.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use keyfold_broker::{
     BrokerError, Fingerprint, PoolStatus, Suppression,
@@ -9,7 +9,11 @@ use keyfold_broker::{
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{args::Format, error::CliError, table::table};
+use crate::{
+    args::Format,
+    error::CliError,
+    table::{or_dash, table, time},
+};
 
 /// An entry, without its value.
 #[derive(Serialize)]
@@ -55,17 +59,8 @@ impl<'a> Row<'a> {
     }
 }
 
-fn time(seconds: u64) -> String {
-    const YEAR_9999: u64 = 253_402_300_799;
-    humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(seconds.min(YEAR_9999))).to_string()
-}
-
 fn rows(roster: &Roster) -> impl Iterator<Item = Row<'_>> {
     (1..).zip(&roster.members).map(|(index, member)| Row::new(index, member))
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
 pub(super) fn list(status: &PoolStatus, format: Format) -> Result<(), CliError> {

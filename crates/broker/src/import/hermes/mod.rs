@@ -1,5 +1,6 @@
 //! Carrying one Hermes profile over.
 
+mod approvals;
 mod entries;
 mod home;
 
@@ -19,8 +20,14 @@ use super::merge::Merge;
 use crate::BrokerError;
 
 /// The keys of `config.yaml` that are carried over, or say nothing.
-const CARRIED: [&str; 4] =
-    ["credential_pool_strategies", "custom_providers", "providers", "_config_version"];
+const CARRIED: [&str; 6] = [
+    "approvals",
+    "command_allowlist",
+    "credential_pool_strategies",
+    "custom_providers",
+    "providers",
+    "_config_version",
+];
 
 struct Importer<'a, 'b> {
     merge: &'a mut Merge<'b>,
@@ -31,7 +38,11 @@ struct Importer<'a, 'b> {
     entries: HashSet<String>,
 }
 
-pub(super) fn import(merge: &mut Merge<'_>, home: &HermesHome) -> Result<(), BrokerError> {
+/// Returns the rules that are to be granted.
+pub(super) fn import(
+    merge: &mut Merge<'_>,
+    home: &HermesHome,
+) -> Result<Vec<&'static str>, BrokerError> {
     let mut importer =
         Importer { merge, home, variables: home.variables.clone(), entries: HashSet::new() };
     importer.custom_providers();
@@ -43,8 +54,9 @@ pub(super) fn import(merge: &mut Merge<'_>, home: &HermesHome) -> Result<(), Bro
     for (provider, pool) in &home.pools {
         importer.pool(provider, pool)?;
     }
+    let grants = importer.approvals();
     importer.leftovers();
-    Ok(())
+    Ok(grants)
 }
 
 impl Importer<'_, '_> {

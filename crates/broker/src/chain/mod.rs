@@ -1,0 +1,305 @@
+//! The guard chain: the floor and the operator's deny rules; yolo, the allowlist and grants; the
+//! dangerous rules with the scanner; a model; and last a person.
+
+mod approver;
+mod grants;
+mod installer;
+mod reviewer;
+mod scanner;
+
+use std::{ffi::OsString, path::Path};
+
+use keyfold_core::{Secret, process_env};
+use keyfold_guard::{
+    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Verdict, text,
+};
+use keyfold_redact::Redactor;
+use keyfold_store::{Approvals, Grant, Mode};
+use serde::Serialize;
+
+pub(crate) use self::scanner::Scanner;
+pub use self::{
+    approver::{Alert, Approver, Decision, Refusal},
+    installer::{InstallError, Installed},
+};
+use crate::{Broker, BrokerError, Masking, Profile, audit::Record, command};
+
+/// The chain, set up for one profile or none. Its settings and grants are those of when it was made.
+#[derive(Debug)]
+pub struct Chain<'a> {
+    broker: &'a Broker,
+    profile: Option<&'a Profile>,
+    approvals: &'a Approvals,
+    context: Context,
+    redactor: Redactor,
+    grants: Vec<Grant>,
+    /// Masked, as it is everywhere.
+    session: Option<String>,
+}
+
+/// What the chain says before anybody is asked.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Assessment {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// Each finding that nothing has lifted.
+    pub findings: Vec<Finding>,
+    /// For a person: which checks could not be made.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The ids of all findings, lifted or not.
+    #[serde(skip)]
+    rules: Vec<String>,
+    /// What lifted or refused them.
+    #[serde(skip)]
+    decided_by: Option<&'static str>,
+}
+
+impl Assessment {
+    /// Puts the decision in a record.
+    pub(crate) fn stamp(&self, record: Record) -> Record {
+        let (findings, decided_by) = (self.rules.clone(), self.decided_by.map(Into::into));
+        Record {
+            verdict: self.verdict.name().into(),
+            findings,
+            decided_by,
+            notes: self.notes.clone(),
+            ..record
+        }
+    }
+
+    fn decided(self, verdict: Verdict, by: &'static str) -> Self {
+        Self { verdict, decided_by: Some(by), ..self }
+    }
+}
+
+impl Broker {
+    /// The chain for commands of `profile`, or with none for the default policy.
+    ///
+    /// # Errors
+    ///
+    /// If the profile's grants cannot be read.
+    pub fn chain<'a>(
+        &'a self,
+        profile: Option<&'a Profile>,
+        session: Option<&str>,
+    ) -> Result<Chain<'a>, BrokerError> {
+        self.chain_with(profile, session, profile.map_or_else(Redactor::default, Profile::redactor))
+    }
+
+    pub(crate) fn chain_with<'a>(
+        &'a self,
+        profile: Option<&'a Profile>,
+        session: Option<&str>,
+        redactor: Redactor,
+    ) -> Result<Chain<'a>, BrokerError> {
+        let approvals =
+            profile.map_or(self.profiles.defaults(), |profile| profile.policy()).approvals();
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let folder =
+            self.profiles.working_folder().map(Into::into).or_else(|| std::env::current_dir().ok());
+        let home = std::env::home_dir().unwrap_or_else(|| "/root".into());
+        let mut context = Context::new(&text(&home), &text(&folder.unwrap_or_else(|| "/".into())));
+        let own =
+            self.home.root().canonicalize().or_else(|_| std::path::absolute(self.home.root()));
+        context.own_home = own.ok().as_deref().map(text);
+        context.is_here = true;
+        context.allow = Globs::new(approvals.allow());
+        context.ask = Globs::new(&approvals.ask);
+        context.deny = Globs::new(&approvals.deny);
+        context.write_roots = approvals.write_roots().into();
+        context.set(
+            "TMPDIR",
+            Some(&process_env::var("TMPDIR").unwrap_or_else(|| "/tmp".into()).to_string_lossy()),
+        );
+
+        let mut grants = Vec::new();
+        if let Some(profile) = profile {
+            context.profile = Some(profile.name().to_string());
+            for (variable, value) in profile.active() {
+                let is_secret = Masking::of(profile.policy(), &variable.name, value).is_masked();
+                context.set(&variable.name, value.expose_str().filter(|_| !is_secret));
+                context.has_sudo_password |=
+                    variable.name == "SUDO_PASSWORD" && !value.expose().is_empty();
+            }
+            grants = self.grants(profile.name())?;
+        }
+
+        let session = session.map(|session| redactor.redact_command(session.as_bytes()));
+        grants.retain(|grant| grant.session.is_none() || grant.session == session);
+        Ok(Chain { broker: self, profile, approvals, context, redactor, grants, session })
+    }
+}
+
+impl Chain<'_> {
+    /// A verdict on `subject`, which is audited if there is a profile. Nothing is run but the
+    /// scanner, and nobody is asked.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn check(&self, subject: &Subject) -> Result<Assessment, BrokerError> {
+        let assessment = self.assess(subject, false);
+        if let Some(profile) = self.profile {
+            let action = match subject {
+                Subject::Read(_) => "check.read",
+                Subject::Write(_) => "check.write",
+                Subject::Code(..) => "check.code",
+                _ => "check",
+            };
+            let (subject, session) =
+                (Some(command::cut(self.masked(subject))), self.session.clone());
+            self.broker.audit().append(&assessment.stamp(Record {
+                subject,
+                session,
+                ..self.broker.record(profile.name(), action)
+            }))?;
+        }
+        Ok(assessment)
+    }
+
+    /// Makes it the chain of a command that also gets `inherited`.
+    pub(crate) fn inheriting(mut self, inherited: &[(OsString, Secret)]) -> Self {
+        for name in inherited.iter().filter_map(|(name, _)| name.to_str()) {
+            if !process_env::is_global(name) && name != "KEYFOLD_HOME" && !self.context.is_set(name)
+            {
+                self.context.set(name, None);
+            }
+        }
+        self
+    }
+
+    fn masked(&self, subject: &Subject) -> String {
+        command::masked(subject, &self.redactor)
+    }
+
+    /// The first four steps.
+    pub(crate) fn assess(&self, subject: &Subject, yolo: bool) -> Assessment {
+        let mut judgement = self.context.judge(subject);
+        let is_command = matches!(subject, Subject::Script(_) | Subject::Argv(_));
+        let granted = |rule: &str| self.grants.iter().any(|grant| grant.rule == rule);
+        let switched_off = match self.approvals.mode() {
+            _ if yolo => Some("yolo"),
+            Mode::Off => Some("mode"),
+            _ => granted(Grant::YOLO).then_some("session-yolo"),
+        };
+        let mut notes = Vec::new();
+        let is_open = judgement.verdict() != Verdict::Deny && switched_off.is_none();
+        if is_command && is_open && !judgement.is_allowlisted() {
+            notes.extend(self.broker.scanner.scan(
+                || self.masked(subject),
+                &self.redactor,
+                &mut judgement,
+            ));
+        }
+
+        let mut rules: Vec<String> =
+            judgement.findings.iter().map(|finding| finding.rule.to_string()).collect();
+        judgement.findings.retain(|finding| {
+            finding.level != Level::Ask || !(switched_off.is_some() || granted(&finding.rule))
+        });
+        if is_command && judgement.verdict() == Verdict::Ask && !self.can_be_shown(subject) {
+            judgement.add(&MASKED_COMMAND);
+            rules.push(MASKED_COMMAND.id.into());
+        }
+        let verdict = judgement.verdict();
+        let decided_by = match verdict {
+            Verdict::Deny => Some("rule"),
+            Verdict::Allow if !rules.is_empty() => switched_off.or(Some("grant")),
+            Verdict::Allow => judgement.is_allowlisted().then_some("allowlist"),
+            Verdict::Ask => None,
+        };
+        Assessment { verdict, findings: judgement.findings, notes, rules, decided_by }
+    }
+
+    /// Whether whoever sees the masked command sees all that it would do.
+    fn can_be_shown(&self, subject: &Subject) -> bool {
+        let (whole, masked) = (command::as_text(subject), self.masked(subject));
+        whole == masked || self.read(masked).reads_as(&self.read(whole))
+    }
+
+    fn read(&self, script: String) -> Judgement {
+        self.context.judge(&Subject::Script(script))
+    }
+
+    /// The last two steps, for a command that needs an approval.
+    pub(crate) fn approve(
+        &self,
+        subject: &Subject,
+        mut assessment: Assessment,
+        approver: Option<&dyn Approver>,
+    ) -> Result<Assessment, BrokerError> {
+        let (Verdict::Ask, Some(profile)) = (assessment.verdict, self.profile) else {
+            return Ok(assessment);
+        };
+        let masked = self.masked(subject);
+        let all = |fits: fn(&Finding) -> bool| assessment.findings.iter().all(fits);
+        let (grantable, for_a_model) =
+            (all(|one| one.level == Level::Ask), all(reviewer::may_judge));
+        let standing = grantable && all(|one| grants::may_stand(&one.rule));
+
+        if self.approvals.mode() == Mode::Smart && for_a_model {
+            let bare = text::without_comments(&masked);
+            let review = match bare == masked
+                || self.read(bare.clone()).reads_as(&self.read(masked.clone()))
+            {
+                true => reviewer::review(
+                    self.approvals.reviewer(),
+                    profile,
+                    &bare,
+                    &assessment.findings,
+                ),
+                false => Err("its comments cannot be told from its code".into()),
+            };
+            match review {
+                Ok(verdict) => return Ok(assessment.decided(verdict, "model")),
+                Err(why) => {
+                    assessment.notes.push(format!("the reviewing model did not decide: {why}"))
+                }
+            }
+        }
+        let Some(approver) = approver else {
+            return Ok(assessment.decided(Verdict::Deny, "nobody"));
+        };
+        let offered = [
+            (Decision::Once, true),
+            (Decision::Session, grantable && self.session.is_some()),
+            (Decision::Always, standing),
+            (Decision::Deny, true),
+        ];
+        let alert = Alert {
+            profile: profile.name(),
+            session: self.session.as_deref(),
+            folder: &text::visible(&self.redactor.redact_command(self.context.folder.as_bytes())),
+            command: &text::visible(&masked),
+            findings: &assessment.findings,
+            notes: &assessment.notes,
+            choices: &offered
+                .into_iter()
+                .filter_map(|(choice, works)| works.then_some(choice))
+                .collect::<Vec<_>>(),
+            timeout: self.approvals.timeout(),
+            grant_life: self.approvals.grant_life(false),
+        };
+        let (verdict, by) = match approver.ask(&alert) {
+            None => (Verdict::Deny, "timeout"),
+            Some(decision) if decision == Decision::Deny || !alert.choices.contains(&decision) => {
+                (Verdict::Deny, "person")
+            }
+            Some(Decision::Once) => (Verdict::Allow, "person"),
+            Some(decision) => {
+                let session = self.session.as_deref().filter(|_| decision == Decision::Session);
+                let rules = assessment.findings.iter().map(|finding| &*finding.rule);
+                self.broker.store_grants(
+                    profile.name(),
+                    rules,
+                    session,
+                    self.approvals.grant_life(session.is_some()),
+                )?;
+                (Verdict::Allow, "person")
+            }
+        };
+        Ok(assessment.decided(verdict, by))
+    }
+}

@@ -1,0 +1,207 @@
+//! One simple command: the operator's globs, the shell's own commands, and then the rules.
+
+use super::Walk;
+use crate::{
+    Finding, Level,
+    args::{Args, among},
+    context::Glob,
+    marks::{DECODED, DOWNLOAD, FILE, MANY, OUTPUT, UNKNOWN, derived, is_known},
+    paths,
+    rules::{self, catalogue::*},
+};
+
+pub(super) const DECLARES: [&str; 5] = ["export", "local", "declare", "typeset", "readonly"];
+
+/// A program that would be started.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    /// Its name, without a folder.
+    pub(crate) name: &'a str,
+    pub(crate) args: &'a [String],
+    /// What it would read.
+    pub(crate) input: &'a str,
+}
+
+impl Call<'_> {
+    /// Whether it would only print its usage.
+    fn wants_help(&self) -> bool {
+        let mut flags = self.args.iter().filter(|arg| arg.starts_with('-'));
+        flags.next().is_some_and(|flag| among(flag, "--help -help --version"))
+            && flags.next().is_none()
+    }
+}
+
+impl Walk<'_> {
+    /// Judges a program and its arguments, and returns what it would print.
+    pub(crate) fn simple(&mut self, words: &[String], input: &str) -> String {
+        let Some((program, args)) = words.split_first() else { return String::new() };
+        let name = paths::name(program);
+        let call = Call { name: name.strip_suffix(".exe").unwrap_or(name), args, input };
+        self.note(program);
+        let allowed = self.allowed;
+        self.operators_globs(program, call);
+        self.found.dumps_environment |= crate::env_dump::is_dump(call);
+        let output = self.deeper(|walk| walk.call(program, call));
+        self.allowed = allowed;
+        output
+    }
+
+    fn call(&mut self, program: &str, call: Call<'_>) -> String {
+        if !is_known(call.name)
+            || (call.name.contains(['*', '?']) || call.name.contains('[') && call.name.len() > 2)
+        {
+            self.unseen(program);
+            return UNKNOWN.into();
+        }
+        if program.contains('/')
+            && let Some(content) = self.written(program)
+        {
+            return self.run_file(&content, call);
+        }
+        if let Some(output) = self.built_in(call).or_else(|| self.launch(call)) {
+            return output;
+        }
+        *if self.allowed { &mut self.found.covered.0 } else { &mut self.found.covered.1 } += 1;
+        if !call.wants_help() {
+            rules::judge(self, call);
+        }
+        self.output(call)
+    }
+
+    /// Flags code that cannot be read because of where it comes from.
+    pub(crate) fn unseen(&mut self, code: &str) {
+        self.flag(match code {
+            _ if code.contains(DOWNLOAD) => &RUN_DOWNLOAD,
+            _ if code.contains(DECODED) => &RUN_DECODED,
+            _ => &RUN_UNSEEN,
+        });
+    }
+
+    /// Follows text that is run as a script. A file on the disk is as good as any program, and so,
+    /// for `eval` and `source`, is a program's own set-up code.
+    pub(crate) fn payload(&mut self, script: &str, input: &str, trusts_output: bool) -> String {
+        let trusted = |c: char| c == FILE || (trusts_output && c == OUTPUT) || c.is_whitespace();
+        if script.chars().all(trusted) { OUTPUT.into() } else { self.script(script, input) }
+    }
+
+    /// Follows a file that the command itself has written, and now starts.
+    fn run_file(&mut self, content: &str, call: Call<'_>) -> String {
+        match crate::Language::of_script(content) {
+            Some(language) => self.code(language, content, call.input),
+            None => drop(self.subshell(|walk| walk.payload(content, call.input, true))),
+        }
+        OUTPUT.into()
+    }
+
+    fn built_in(&mut self, call: Call<'_>) -> Option<String> {
+        match call.name {
+            "cd" | "pushd" | "popd" => {
+                let home = self.variable("HOME").filter(|_| call.name == "cd");
+                let target = Args::new(call.args, "")
+                    .operands
+                    .first()
+                    .copied()
+                    .or(home)
+                    .filter(|target| *target != "-");
+                let is_named = target.is_some_and(|target| target.starts_with('/'));
+                self.place.folder =
+                    target.map_or_else(|| UNKNOWN.into(), |target| self.path(target)).into();
+                self.place.is_named |= is_named;
+            }
+            "eval" => return Some(self.payload(&call.args.join(" "), call.input, true)),
+            "source" | "." => {
+                let content = self.content(call.args.first()?, call.input);
+                return Some(self.payload(&content, "", true));
+            }
+            "trap" | "alias" => {
+                let args = Args::new(call.args, "");
+                let action = if call.name == "trap" {
+                    args.operands.get(..1).filter(|_| args.operands.len() > 1)?
+                } else {
+                    &args.operands
+                };
+                for script in action.iter().map(|word| {
+                    if call.name == "trap" {
+                        word
+                    } else {
+                        word.split_once('=').map_or("", |(_, script)| script)
+                    }
+                }) {
+                    self.subshell(|walk| walk.payload(script.trim_start_matches('-'), "", true));
+                }
+            }
+            "read" | "mapfile" | "readarray" | "unset" | "getopts" => {
+                let lines = if call.input.contains(MANY) {
+                    call.input.trim_end().into()
+                } else {
+                    derived(UNKNOWN, [call.input])
+                };
+                for name in Args::new(call.args, "-d -n -N -p -t -u -i").operands {
+                    self.set(name, lines.clone());
+                }
+            }
+            "set" if call.args.first().is_some_and(|first| first == "--") => {
+                self.set_arguments(&call.args[1..])
+            }
+            "shift" => self.set_arguments(&[]),
+            "printf" if call.args.len() > 2 && call.args[0] == "-v" => {
+                let value = self.output(Call { args: &call.args[2..], ..call });
+                self.set(&call.args[1], value);
+            }
+            name if DECLARES.contains(&name) => call.args.iter().for_each(|word| self.assign(word)),
+            _ => return None,
+        }
+        Some(String::new())
+    }
+
+    /// A deny or ask glob also fits the program's bare name. An allow glob fits only what is
+    /// written, since anybody can name a program `git`, and not behind `sudo` or `ssh`.
+    fn operators_globs(&mut self, program: &str, call: Call<'_>) {
+        let context = self.context;
+        if context.allow.0.is_empty() && context.deny.0.is_empty() && context.ask.0.is_empty() {
+            return;
+        }
+        let line =
+            |program: &str| call.args.iter().fold(program.to_owned(), |line, arg| line + " " + arg);
+        let (written, bare) = (line(program), line(call.name));
+        let from_home = written.replace(&format!(" {}/", context.home), " ~/");
+        let climbs = call.args.iter().any(|arg| arg.contains("/../"));
+        let is_as_written = !(climbs || self.place.remote || self.place.elevated);
+        self.allowed |= is_as_written
+            && context.allow.0.iter().any(|glob| glob.is(&written) || glob.is(&from_home));
+        let subcommand = rules::without_global_options(call)
+            .map(|args| args.iter().fold(call.name.to_owned(), |line, arg| line + " " + arg));
+        self.operators_findings(|glob| {
+            [&written, &bare, &from_home]
+                .into_iter()
+                .chain(&subcommand)
+                .any(|line| glob.covers(line))
+        });
+    }
+
+    /// A glob with an operator in it can only be meant for the text as a whole.
+    pub(super) fn whole_text(&mut self, text: &str) {
+        self.operators_findings(|glob| {
+            glob.written.contains(['|', ';', '&', '>', '<']) && glob.covers(text.trim())
+        });
+    }
+
+    fn operators_findings(&mut self, fits: impl Fn(&Glob) -> bool) {
+        let context = self.context;
+        for Glob { written, .. } in context.deny.0.iter().filter(|glob| fits(glob)) {
+            self.found.add(Finding::new(
+                format!("deny:{written}"),
+                "the operator forbids it",
+                Level::Deny,
+            ));
+        }
+        for Glob { written, .. } in context.ask.0.iter().filter(|glob| !self.allowed && fits(glob))
+        {
+            self.found.add(Finding::new(
+                format!("ask:{written}"),
+                "the operator wants to be asked",
+                Level::Ask,
+            ));
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Follows what shell text would do: its words, its variables, its folder and what flows through
+//! its pipes. Each program that it would start is put to the rules.
+
+mod expand;
+mod invoke;
+pub(crate) mod launchers;
+mod output;
+mod tree;
+
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::Path,
+    rc::Rc,
+};
+
+pub(crate) use self::invoke::Call;
+use crate::{
+    Context, Finding, Judgement, Level, Rule, Subject,
+    args::among,
+    marks::{UNKNOWN, is_known},
+    paths,
+    rules::catalogue::{TOO_DEEP, UNPARSED},
+};
+
+/// How deep substitutions, launchers and payloads may nest.
+const MAX_DEPTH: usize = 24;
+/// Text up to this long that nests little is parsed on the caller's stack.
+pub(crate) const SHALLOW_BYTES: usize = 512;
+const MAX_VARIABLES: usize = 256;
+
+pub(crate) struct Walk<'a> {
+    pub(crate) context: &'a Context,
+    pub(crate) place: Place,
+    /// What the command itself has put in files.
+    files: HashMap<String, String>,
+    pub(crate) found: Judgement,
+    shape: DefaultHasher,
+    /// Whether the allowlist covers the simple command that we are in.
+    allowed: bool,
+    /// The function that is being defined, and how often it starts itself without waiting.
+    function: Option<(String, usize)>,
+    forking: bool,
+    depth: usize,
+    /// How many more bytes may be parsed or expanded, so that the time is linear.
+    fuel: usize,
+    /// Whether this is a stack of our own.
+    roomy: bool,
+    needs_room: bool,
+}
+
+/// What a subshell gets a copy of.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub(crate) folder: Rc<str>,
+    variables: Rc<HashMap<String, String>>,
+    /// Whether it is another machine or container than the one that the command starts in.
+    pub(crate) remote: bool,
+    /// Whether it is as another user.
+    elevated: bool,
+    /// Whether the command has gone to the folder by its full path.
+    is_named: bool,
+}
+
+impl<'a> Walk<'a> {
+    pub(crate) fn new(context: &'a Context, len: usize, roomy: bool) -> Self {
+        Self {
+            context,
+            place: Place {
+                folder: context.folder.as_str().into(),
+                variables: Rc::default(),
+                remote: false,
+                elevated: false,
+                is_named: false,
+            },
+            files: HashMap::new(),
+            found: Judgement::default(),
+            shape: DefaultHasher::new(),
+            allowed: false,
+            function: None,
+            forking: false,
+            depth: 0,
+            fuel: (256 << 10) + 16 * len,
+            roomy,
+            needs_room: false,
+        }
+    }
+
+    /// `None` if it takes more stack than the caller's.
+    pub(crate) fn subject(mut self, subject: &Subject) -> Option<Judgement> {
+        match subject {
+            Subject::Script(text) => {
+                self.whole_text(text);
+                self.script(text, "");
+            }
+            Subject::Argv(words) => drop(self.simple(words, "")),
+            Subject::Code(language, source) => self.code(*language, source, ""),
+            Subject::Read(_) | Subject::Write(_) => {}
+        }
+        (!self.needs_room).then(|| Judgement { shape: self.shape.finish(), ..self.found })
+    }
+
+    /// The findings in pieces of text, each of which may or may not parse.
+    pub(crate) fn pieces(mut self, pieces: &[String]) -> Vec<Finding> {
+        for piece in pieces {
+            self.needs_room = false;
+            self.script(piece, "");
+        }
+        self.found.findings
+    }
+
+    pub(crate) fn flag(&mut self, rule: &Rule) {
+        let contained = self.context.is_contained && rule.is_local && !self.place.remote;
+        if !(contained || (self.allowed && rule.level == Level::Ask)) {
+            self.found.add(rule);
+        }
+    }
+
+    pub(crate) fn flag_if(&mut self, condition: bool, rule: &Rule) {
+        if condition {
+            self.flag(rule);
+        }
+    }
+
+    /// Counts something towards [`Judgement::reads_as`].
+    pub(crate) fn note(&mut self, part: impl Hash) {
+        part.hash(&mut self.shape);
+    }
+
+    pub(crate) fn spend(&mut self, bytes: usize) -> bool {
+        self.fuel = self.fuel.saturating_sub(bytes + 1);
+        self.flag_if(self.fuel == 0, &TOO_DEEP);
+        self.fuel > 0 && !self.needs_room
+    }
+
+    /// Does `work` one level further in, if there is one.
+    pub(crate) fn deeper<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth >= MAX_DEPTH {
+            self.flag(&TOO_DEEP);
+            return T::default();
+        }
+        self.depth += 1;
+        let result = work(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// Does `work` in a copy of the place.
+    pub(crate) fn subshell<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let place = self.place.clone();
+        let result = work(self);
+        self.place = place;
+        result
+    }
+
+    /// Does `work`, which may or may not happen. What it changes is then not known.
+    fn perhaps<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.place.clone();
+        let result = work(self);
+        if self.place.folder != before.folder {
+            self.place.folder = String::from(UNKNOWN).into();
+        }
+        if !Rc::ptr_eq(&self.place.variables, &before.variables) {
+            for (name, value) in Rc::make_mut(&mut self.place.variables) {
+                // One that was not set is either this or empty.
+                if before.variables.get(name).is_some_and(|old| old != value) {
+                    *value = crate::marks::derived(UNKNOWN, [&**value]);
+                }
+            }
+        }
+        result
+    }
+
+    /// Follows shell text that reads `input`, and returns what it prints.
+    pub(crate) fn script(&mut self, text: &str, input: &str) -> String {
+        let (substitutions, openings) = nesting(text);
+        self.flag_if(substitutions > MAX_DEPTH, &TOO_DEEP);
+        self.needs_room |= !self.roomy && (text.len() > SHALLOW_BYTES || openings > MAX_DEPTH);
+        if substitutions > MAX_DEPTH || !self.spend(text.len()) {
+            return UNKNOWN.into();
+        }
+        match rable::parse(text, true) {
+            Ok(nodes) => self.deeper(|walk| walk.sequence(&nodes, input)),
+            Err(_) => {
+                self.flag(if openings > 500 { &TOO_DEEP } else { &UNPARSED });
+                UNKNOWN.into()
+            }
+        }
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: String) {
+        let variables = Rc::make_mut(&mut self.place.variables);
+        if variables.len() < MAX_VARIABLES
+            || variables.contains_key(name)
+            || among(name, "HOME PWD TMPDIR")
+        {
+            variables.insert(name.into(), value);
+        }
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        let given = || {
+            self.context.variables.get(name).filter(|_| !self.place.remote).map(|value| &**value)
+        };
+        self.place.variables.get(name).map(|value| &**value).or_else(|| match name {
+            "HOME" => given().or(Some(&self.context.home)),
+            "PWD" => Some(&self.place.folder),
+            "IFS" => Some(" "),
+            "TMPDIR" => given().or(Some("/tmp")),
+            "KEYFOLD_HOME" => self.context.own_home.as_deref(),
+            _ => given(),
+        })
+    }
+
+    pub(crate) fn path(&self, word: &str) -> String {
+        paths::resolve(word, &self.place.folder)
+    }
+
+    /// Whether the command itself says that `word` is in a temporary folder. That the caller happens
+    /// to work in one makes nothing disposable.
+    pub(crate) fn is_scratch(&self, word: &str) -> bool {
+        let path = self.linked(word).unwrap_or_else(|| self.path(word));
+        (word.starts_with('/') || self.place.is_named) && self.context.is_temporary(&path)
+    }
+
+    /// Where `word` really leads, if that can be known and is not where it seems to.
+    pub(crate) fn linked(&self, word: &str) -> Option<String> {
+        let path = self.path(word);
+        let knowable =
+            self.context.is_here && !self.place.remote && is_known(&path) && is_known(word);
+        let through = Path::new(&*self.place.folder).join(word);
+        let real = (knowable && !path.starts_with("/dev/")).then(|| paths::real(&through))?;
+        real.into_os_string().into_string().ok().filter(|real| *real != path)
+    }
+}
+
+/// How deep substitutions nest, and how many things open a level of any kind. It is a
+/// quick estimate, which reads only the plainest quoting and starts afresh on each line.
+fn nesting(text: &str) -> (usize, usize) {
+    let (mut open, mut depth, mut deepest, mut openings, mut before) = (Vec::new(), 0, 0, 0, b' ');
+    for (at, byte) in text.bytes().enumerate() {
+        let quoted = before == b'\\'
+            || (matches!(before, b'\'' | b'"')
+                && text.as_bytes().get(at + 1) == Some(&before)
+                && at > 1
+                && text.as_bytes()[at - 2] == b' ');
+        match byte {
+            _ if quoted => {}
+            b'(' => {
+                open.push(matches!(before, b'$' | b'<' | b'>'));
+                depth += usize::from(open.last() == Some(&true));
+                deepest = deepest.max(depth);
+            }
+            b')' => depth -= usize::from(open.pop() == Some(true)),
+            b'\n' => (open, depth) = (Vec::new(), 0),
+            _ => {}
+        }
+        openings += usize::from(matches!(byte, b'(' | b'{' | b'`' | b'!'));
+        before = byte;
+    }
+    let keywords = text.split([' ', '\t', '\n', ';']).filter(|word| {
+        matches!(
+            *word,
+            "if" | "elif" | "while" | "until" | "for" | "case" | "select" | "time" | "coproc"
+        )
+    });
+    (deepest, openings + keywords.count())
+}
