@@ -69,7 +69,7 @@ fn a_torn_line_is_reported_and_spoils_no_other() {
 #[test]
 fn a_command_cannot_forge_a_row_of_the_listing() {
     let scratch = Scratch::new();
-    scratch.run("true\n# \x1b[2K\u{202e}forged").ok();
+    scratch.keyfold(&["run", "-p", "acme", "--yolo", "-c", "true\n# \x1b[2K\u{202e}forged"]).ok();
     let listing = scratch.keyfold(&["audit"]).ok();
     assert!(listing.lines().count() == 3 && !listing.contains(['\x1b', '\u{202e}']), "{listing}");
 }

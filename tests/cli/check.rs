@@ -23,7 +23,7 @@ fn the_status_is_the_verdict_and_every_finding_is_listed() {
         (asked.code, column(&report["findings"], "rule")),
         (3, vec!["git-reset".into(), "git-force-push".into()])
     );
-    assert!(check(&["-c", "git reset --hard"]).out.starts_with("ask\n       git-reset: discards"));
+    assert!(check(&["-c", "git reset --hard"]).out.starts_with("ask\n  git-reset: discards"));
     let codes = [
         &["--", "rm", "-rf", "/"][..],
         &["--", "echo", "; reboot"],

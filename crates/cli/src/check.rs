@@ -80,7 +80,7 @@ fn describe(assessment: &Assessment) -> String {
     format!(
         "{}\n{}",
         assessment.verdict.name(),
-        sections(&[("", &findings), ("note:", &assessment.notes)])
+        sections(&[("", &findings)]) + &sections(&[("note:", &assessment.notes)])
     )
 }
 

@@ -18,8 +18,10 @@ pub(crate) const DECODED: char = '\u{fdd4}';
 pub(crate) const SECRET: char = '\u{fdd5}';
 /// The ids of processes that were picked by name.
 pub(crate) const PIDS: char = '\u{fdd6}';
+/// The value of a variable that nothing in sight has set.
+pub(crate) const UNSET: char = '\u{fdd7}';
 /// In a path: it stands for any number of files.
-pub(crate) const MANY: char = '\u{fdd7}';
+pub(crate) const MANY: char = '\u{fdd8}';
 
 pub(crate) fn is_mark(c: char) -> bool {
     (UNKNOWN..=MANY).contains(&c)

@@ -4,7 +4,7 @@ use rable::{Node, NodeKind};
 
 use super::Walk;
 use crate::{
-    marks::{DOWNLOAD, UNKNOWN, derived, is_known, is_mark},
+    marks::{DOWNLOAD, UNKNOWN, UNSET, derived, is_known, is_mark},
     rules::catalogue::UNPARSED,
 };
 
@@ -304,7 +304,11 @@ impl Walk<'_> {
             "$" | "!" | "?" | "#" | "RANDOM" | "UID" => Some("1000".into()),
             _ => crate::args::among(name, PROGRAMS).then(|| name.to_lowercase()),
         };
-        match (self.variable(name).map(String::from).or_else(usual), op) {
+        let value = self.variable(name).map(String::from).or_else(usual);
+        if matches!(op, Some(":=" | "=")) && value.as_ref().is_none_or(String::is_empty) {
+            self.set(name, arg.clone());
+        }
+        match (value, op) {
             (Some(value), Some(":-" | ":=")) if value.is_empty() => arg,
             (Some(value), None | Some(":-" | "-" | ":=" | "=" | ":?" | "?")) => value,
             (Some(value), Some("%" | "%%")) if arg == "/" => value.trim_end_matches('/').into(),
@@ -313,6 +317,9 @@ impl Walk<'_> {
                 if !arg.is_empty() && !self.context.is_temporary(&self.path(&arg)) =>
             {
                 self.tilde(&arg)
+            }
+            (None, _) if is_known(&arg) && self.place.variables.len() < super::MAX_VARIABLES => {
+                UNSET.into()
             }
             (value, _) => derived(UNKNOWN, [&*value.unwrap_or_default(), &arg]),
         }
@@ -348,7 +355,7 @@ impl Walk<'_> {
 
     /// Sets `$1` and so on; with none, they are not known.
     pub(super) fn set_arguments(&mut self, arguments: &[String]) {
-        let unknown = || String::from(UNKNOWN);
+        let unknown = || String::from(UNSET);
         if !arguments.is_empty() || self.variable("@").is_some_and(|old| !old.starts_with(is_mark))
         {
             for index in 0..9 {

@@ -5,12 +5,16 @@ use crate::{
     Finding, Level,
     args::{Args, among},
     context::Glob,
-    marks::{DECODED, DOWNLOAD, FILE, MANY, OUTPUT, UNKNOWN, derived, is_known},
+    marks::{DECODED, DOWNLOAD, FILE, MANY, OUTPUT, UNKNOWN, UNSET, derived, is_known},
     paths,
     rules::{self, catalogue::*},
 };
 
 pub(super) const DECLARES: [&str; 5] = ["export", "local", "declare", "typeset", "readonly"];
+
+/// Arguments that spell trouble, whatever the program.
+const DESTRUCTIVE: &str =
+    "--hard --force --recursive --delete -delete -9 delete destroy prune drop";
 
 /// A program that would be started.
 #[derive(Clone, Copy)]
@@ -50,8 +54,10 @@ impl Walk<'_> {
         if !is_known(call.name)
             || (call.name.contains(['*', '?']) || call.name.contains('[') && call.name.len() > 2)
         {
-            self.unseen(program);
-            return UNKNOWN.into();
+            return self.unnamed(program, call);
+        }
+        if let Some(body) = self.functions.get(program).cloned() {
+            self.call_function(program, &body, call);
         }
         if program.contains('/')
             && let Some(content) = self.written(program)
@@ -66,6 +72,52 @@ impl Walk<'_> {
             rules::judge(self, call);
         }
         self.output(call)
+    }
+
+    /// A program whose name is not known. A variable that nothing here sets is the user's name for
+    /// some tool, or empty, so its arguments are all there is to go by.
+    fn unnamed(&mut self, program: &str, call: Call<'_>) -> String {
+        let is_users = program.contains(UNSET)
+            && is_known(&call.name.replace(UNSET, ""))
+            && !call.name.contains(['*', '?', '[']);
+        let is_destructive = |arg: &String| {
+            let path = self.path(arg);
+            let forced = arg.strip_prefix('-').is_some_and(|flags| {
+                flags.contains(['r', 'R']) && flags.chars().all(|c| "rRfv".contains(c))
+            });
+            forced
+                || among(arg, DESTRUCTIVE)
+                || paths::is_disk(arg.trim_start_matches("of="))
+                || (arg.starts_with('/') && self.context.is_vital(paths::container(&path)))
+        };
+        let alone = call.args.is_empty() && call.name.chars().all(|c| c == UNSET);
+        if call.input.contains([DOWNLOAD, DECODED]) && alone {
+            self.unseen(call.input);
+        } else if !is_users || alone || call.args.iter().any(is_destructive) {
+            self.unseen(program);
+        } else if call
+            .args
+            .first()
+            .is_some_and(|first| is_known(first) && !first.contains(['*', '?', '[']))
+        {
+            self.subshell(|walk| walk.simple(call.args, call.input));
+        }
+        derived(OUTPUT, [call.input])
+    }
+
+    /// Follows a function's body again, now with its arguments. One that calls itself is followed once.
+    fn call_function(&mut self, name: &str, body: &rable::Node, call: Call<'_>) {
+        let kept = self.functions.remove(name);
+        let outer: Vec<_> = self
+            .variable("@")
+            .map(|all| all.split('\0').map(String::from).collect())
+            .unwrap_or_default();
+        self.set_arguments(call.args);
+        let allowed = std::mem::take(&mut self.allowed);
+        self.node(body, call.input);
+        self.allowed = allowed;
+        self.set_arguments(&outer);
+        self.functions.extend(kept.map(|body| (name.into(), body)));
     }
 
     /// Flags code that cannot be read because of where it comes from.
@@ -143,7 +195,14 @@ impl Walk<'_> {
             "set" if call.args.first().is_some_and(|first| first == "--") => {
                 self.set_arguments(&call.args[1..])
             }
-            "shift" => self.set_arguments(&[]),
+            "shift" => {
+                let all: Vec<_> =
+                    self.variable("@").unwrap_or_default().split('\0').map(String::from).collect();
+                let count = call.args.first().map_or(Ok(1), |count| count.parse());
+                self.set_arguments(
+                    count.ok().and_then(|count| all.get(count..)).unwrap_or_default(),
+                );
+            }
             "printf" if call.args.len() > 2 && call.args[0] == "-v" => {
                 let value = self.output(Call { args: &call.args[2..], ..call });
                 self.set(&call.args[1], value);

@@ -34,6 +34,7 @@ pub(crate) struct Walk<'a> {
     pub(crate) place: Place,
     /// What the command itself has put in files.
     files: HashMap<String, String>,
+    functions: HashMap<String, Rc<rable::Node>>,
     pub(crate) found: Judgement,
     shape: DefaultHasher,
     /// Whether the allowlist covers the simple command that we are in.
@@ -74,6 +75,7 @@ impl<'a> Walk<'a> {
                 is_named: false,
             },
             files: HashMap::new(),
+            functions: HashMap::new(),
             found: Judgement::default(),
             shape: DefaultHasher::new(),
             allowed: false,

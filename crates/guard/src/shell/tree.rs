@@ -5,7 +5,7 @@ use rable::{ListItem, ListOperator, Node, NodeKind};
 use super::Walk;
 use crate::{
     args::among,
-    marks::{OUTPUT, UNKNOWN, is_known},
+    marks::{OUTPUT, UNKNOWN, UNSET, is_known},
     rules::catalogue::{FORK_BOMB, REVERSE_SHELL, UNPARSED},
 };
 
@@ -182,13 +182,15 @@ impl Walk<'_> {
         values.into_iter().map(&mut turn).collect()
     }
 
-    /// A body is judged where it is defined, with its arguments and folder not known.
+    /// A body is judged where it is defined too, since it may be called from out of sight.
     fn function(&mut self, name: &str, body: &Node) -> String {
         let outer = (self.function.replace((name.into(), 0)), std::mem::take(&mut self.forking));
+        self.functions.remove(name);
         self.subshell(|walk| {
-            walk.set_arguments(&[]);
+            walk.set_arguments(&[UNSET.into(), UNSET.into()]);
             walk.node(body, "")
         });
+        self.functions.insert(name.into(), body.clone().into());
         self.flag_if(self.function.as_ref().is_some_and(|(_, forks)| *forks >= 2), &FORK_BOMB);
         (self.function, self.forking) = outer;
         String::new()
