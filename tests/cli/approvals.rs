@@ -71,9 +71,7 @@ fn a_grant_ends_with_its_time_and_with_its_profile() {
     }
     assert_eq!(run(&scratch, &[], STAND_IN).code, 126);
     for rule in ["wipe", "unparsed", "yolo", "tirith:a", "fake"] {
-        scratch
-            .call(&format!("approvals grant {rule}"))
-            .fails(1, &["no rule which can be granted"]);
+        scratch.call(&format!("approvals grant {rule}")).fails(1, &["cannot be granted"]);
     }
     scratch.call("approvals revoke git-reset").fails(1, &["no such grant"]);
     scratch.write("home/profiles/acme/grants.json", "{");

@@ -45,6 +45,9 @@ fn a_script_is_judged_by_what_it_calls() {
         ("c.mjs", "import { execSync } from 'node:child_process';\nexecSync(`sudo reboot`);\n", 4),
         ("d", "#!/usr/bin/env ruby\nsystem('git clean -fd')\n", 3),
         ("e.sh", "git stash clear\n", 3),
+        ("f.sql", "DROP TABLE a;", 3),
+        ("g.go", "os.RemoveAll(a)", 2),
+        ("h", "git reset --hard", 2),
     ];
     for (name, source, code) in scripts {
         scratch.write(name, source);

@@ -79,7 +79,7 @@ impl fmt::Debug for Command {
     }
 }
 
-fn quote(word: String) -> String {
+pub(crate) fn quote(word: String) -> String {
     let plain = |c: char| c.is_alphanumeric() || "-_./=:,@%+[]".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         return word;

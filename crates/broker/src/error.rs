@@ -23,7 +23,7 @@ pub enum BrokerError {
     #[error("{0}")]
     Refused(Box<Refusal>),
     #[error(
-        "that is no rule which can be granted so\nhint: `keyfold approvals rules` lists those of level ask; yolo and the scanner's need --session"
+        "one of those rules cannot be granted\nhint: `keyfold approvals rules` lists those of level ask; yolo and the scanner's need --session"
     )]
     NotGrantable,
     #[error("there is no such grant\nhint: see `keyfold approvals grants`")]

@@ -30,18 +30,18 @@ pub(crate) struct CheckArgs {
     code: Option<PathBuf>,
     /// A path that a file tool would read
     #[arg(long, value_name = "PATH", group = "subject")]
-    read: Option<OsString>,
+    read: Option<PathBuf>,
     /// A path that a file tool would write
     #[arg(long, value_name = "PATH", group = "subject")]
-    write: Option<OsString>,
+    write: Option<PathBuf>,
     /// Read one {"command": ...} a line, and print one verdict a line
     #[arg(long, group = "subject")]
     jsonl: bool,
     /// A program and its arguments
     #[arg(last = true, group = "subject")]
     argv: Vec<OsString>,
-    /// The script's language [default: by its #! line or its ending, else python]
-    #[arg(long, requires = "code", value_parser = ["python", "javascript", "ruby", "perl", "php", "awk", "shell"])]
+    /// The script's language [default: by its #! line or its ending; python for standard input]
+    #[arg(long, requires = "code", value_parser = ["python", "javascript", "ruby", "perl", "php", "awk", "sql", "shell"])]
     language: Option<String>,
     /// Count this session's grants too
     #[arg(long, value_name = "ID")]
@@ -62,8 +62,8 @@ pub(crate) fn check(context: &Context, args: CheckArgs) -> Result<u8, CliError> 
         _ if args.jsonl => return lines(&chain).map(|()| 0),
         (Some(script), ..) => Subject::Script(text(script)),
         (_, Some(file), ..) => code(&file, args.language.as_deref())?,
-        (.., Some(path), _) => Subject::Read(text(path)),
-        (.., Some(path)) => Subject::Write(text(path)),
+        (.., Some(path), _) => Subject::Read(text(path.into())),
+        (.., Some(path)) => Subject::Write(text(path.into())),
         _ => Subject::Argv(args.argv.into_iter().map(text).collect()),
     };
     let assessment = chain.check(&subject)?;
@@ -100,9 +100,18 @@ fn code(path: &Path, language: Option<&str>) -> Result<Subject, CliError> {
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let language = match language {
         Some(name) => Language::of_name(name),
-        None if source.starts_with("#!") => Language::of_script(&source),
+        None if source.starts_with("#!") => {
+            let is_shell = source
+                .lines()
+                .next()
+                .is_some_and(|line| line.split([' ', '/']).any(|word| word.ends_with("sh")));
+            Language::of_script(&source)
+                .map_or(is_shell.then_some(None), |known| Some(Some(known)))
+                .ok_or(CliError::UnknownLanguage)?
+        }
         None if ["sh", "bash", "zsh", "ksh"].contains(&&*ending) => None,
-        None => Language::of_name(&ending).or(Some(Language::Python)),
+        None if path == "-" => Some(Language::Python),
+        None => Some(Language::of_name(&ending).ok_or(CliError::UnknownLanguage)?),
     };
     Ok(match language {
         Some(language) => Subject::Code(language, source),

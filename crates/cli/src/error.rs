@@ -34,6 +34,10 @@ pub(crate) enum CliError {
     Unfinished(&'static str),
     #[error("--retry-after is no time\nhint: give seconds, or an HTTP date")]
     RetryAfter,
+    #[error(
+        "cannot tell the script's language, or it is none that can be judged\nhint: name it with --language"
+    )]
+    UnknownLanguage,
     #[error("cancelled")]
     Cancelled,
     #[error("nothing was deleted")]
@@ -71,6 +75,7 @@ impl CliError {
             Self::Provider(_)
             | Self::Fingerprint(_)
             | Self::RetryAfter
+            | Self::UnknownLanguage
             | Self::ValueInArguments
             | Self::Broker(BrokerError::Store(StoreError::BadName))
             | Self::ProfileName(_)

@@ -79,7 +79,7 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 }
 
 /// Whether one part of a path, which may be a shell pattern, can be `name`.
-fn fits(part: &str, name: &str) -> bool {
+pub(crate) fn fits(part: &str, name: &str) -> bool {
     if !part.contains(['*', '?', '[']) {
         return part == name;
     }
@@ -212,7 +212,7 @@ impl Context {
             _ if is_disk(path) => &OVERWRITE_DISK,
             _ if self.is_own(path) => &WRITE_KEYFOLD,
             _ if in_home(CREDENTIALS) => &WRITE_CREDENTIALS,
-            _ if in_home(START_UP) => &WRITE_START_UP,
+            _ if in_home(START_UP) || path.contains("/.git/hooks/") => &WRITE_START_UP,
             _ if in_home(AGENTS) || self.in_hermes(path, HERMES_UNWRITTEN) => &WRITE_AGENT,
             _ if in_any(path, SYSTEM) => &WRITE_SYSTEM,
             _ if is_dotenv(path) => &WRITE_PROJECT_CONFIG,

@@ -220,6 +220,9 @@ fn the_operators_rules_see_through_paths_and_wrappers() {
     for script in ["/usr/bin/GIT push", "ls && sudo git -C a 'push' b", "sh -c 'git push'"] {
         assert_eq!(rules(&context, script), ["deny:git push*"], "{script}");
     }
+    context.deny = globs(&["npm publish --force*", "rule:git-force-push", "*| mail *"]);
+    assert_eq!(rules(&context, "npm publish a --force"), ["deny:npm publish --force*"]);
+    assert_eq!(context.judge(&Subject::Script("git push a +b".into())).verdict(), Verdict::Deny);
     assert_eq!(rules(&context, "ls | mail a"), ["deny:*| mail *"]);
     assert_eq!(rules(&context, "env A=1 make deploy"), ["ask:make deploy *"]);
     assert_eq!(rules(&context, "echo git push; make deployment"), [""; 0]);

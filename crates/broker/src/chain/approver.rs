@@ -87,7 +87,9 @@ impl fmt::Display for Refusal {
         if self.findings().iter().all(|finding| finding.level == Level::Ask) {
             f.write_str(", add it to `allow` under [approvals] in profile.toml, or pass --yolo")?;
             let rules: Vec<_> = self.findings().iter().map(|finding| &*finding.rule).collect();
-            if rules.iter().all(|rule| may_stand(rule) && !rule.contains(':')) {
+            if rules.iter().all(|rule| may_stand(rule)) {
+                let rules: Vec<_> =
+                    rules.into_iter().map(|rule| crate::command::quote(rule.into())).collect();
                 write!(
                     f,
                     "; or allow its kind with `keyfold approvals grant {} -p {}`",

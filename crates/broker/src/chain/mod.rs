@@ -282,6 +282,13 @@ impl Chain<'_> {
             timeout: self.approvals.timeout(),
             grant_life: self.approvals.grant_life(false),
         };
+        // The wait may end with this process, and no answer to record.
+        let (subject, session) = (Some(command::cut(masked.clone())), self.session.clone());
+        self.broker.audit().append(&assessment.stamp(Record {
+            subject,
+            session,
+            ..self.broker.record(profile.name(), "run.ask")
+        }))?;
         let (verdict, by) = match approver.ask(&alert) {
             None => (Verdict::Deny, "timeout"),
             Some(decision) if decision == Decision::Deny || !alert.choices.contains(&decision) => {

@@ -51,6 +51,12 @@ pub(super) fn follow(walk: &mut Walk<'_>, language: Language, tokens: &[Token<'_
         mentions: mentions.collect(),
         aliases: HashMap::new(),
     };
+    // A comprehension names its variable after using it.
+    for run in tokens.windows(3) {
+        if let [Name("for" | "const" | "let"), Name(name), Name("in" | "of")] = run {
+            program.values.insert(name, format!("{UNKNOWN}{MANY}"));
+        }
+    }
     for (at, token) in tokens.iter().enumerate() {
         let (before, after) = (&tokens[..at], &tokens[at + 1..]);
         match (token, after) {
@@ -62,8 +68,10 @@ pub(super) fn follow(walk: &mut Walk<'_>, language: Language, tokens: &[Token<'_
             {
                 program.assign(name, value)
             }
-            (Name(name), [Name("in" | "of"), ..]) => {
-                drop(program.values.insert(name, format!("{UNKNOWN}{MANY}")))
+            (Name("delete_all" | "destroy_all"), _)
+                if !receiver(before).contains(&Name("where")) =>
+            {
+                program.walk.flag(&SQL_ALL_ROWS)
             }
             (Name(name), _) => {
                 program.call(program.aliases.get(name).copied().unwrap_or(name), before, after)
@@ -294,6 +302,14 @@ impl<'t> Program<'_, '_, 't> {
             "execute" | "executescript" | "executemany" | "query" | "exec" | "do" | "raw"
             | "run" => Kind::Sql,
             "dropDatabase" | "drop_database" | "drop_all" => return self.walk.flag(&SQL_DROP),
+            _ if loads("boto3")
+                && ["delete", "terminate"].iter().any(|verb| name.starts_with(verb)) =>
+            {
+                return self.walk.flag(&CLOUD);
+            }
+            "delete" if on("objects") && !on("filter get exclude") => {
+                return self.walk.flag(&SQL_ALL_ROWS);
+            }
             "drop" if on("db") => return self.walk.flag(&SQL_DROP),
             "flushall" | "flushdb" | "flushAll" => return self.walk.flag(&SQL_TRUNCATE),
             "deleteMany" | "delete_many" => {

@@ -21,6 +21,7 @@ pub enum Language {
     Perl,
     Php,
     Awk,
+    Sql,
 }
 
 impl Language {
@@ -49,6 +50,7 @@ impl Language {
             "js" | "mjs" | "cjs" | "ts" | "mts" | "jsx" | "javascript" => "node",
             "rb" => "ruby",
             "pl" | "pm" => "perl",
+            "sql" => return Some(Self::Sql),
             other => other,
         })
     }
@@ -64,6 +66,7 @@ impl Language {
             Self::Perl => ("-e -E -I -M -F", "-e -E"),
             Self::Php => ("-r -d", "-r"),
             Self::Awk => ("-F -v -f -e -i", "-e"),
+            Self::Sql => ("", ""),
         }
     }
 }
@@ -77,6 +80,8 @@ impl Walk<'_> {
                 || !source.trim().chars().all(|c| c == FILE || c == OUTPUT))
         {
             self.unseen(source);
+        } else if language == Language::Sql {
+            crate::rules::databases::sql(self, source);
         } else if self.spend(source.len()) {
             let tokens = tokens::read(language, source);
             self.deeper(|walk| walk.subshell(|walk| calls::follow(walk, language, &tokens, input)));
@@ -107,7 +112,14 @@ impl Walk<'_> {
         if source.is_empty() && !options.has("-f -V --version --help") {
             source = match rest.split_off_first() {
                 Some(program) if language == Language::Awk => program.clone(),
-                Some(file) => self.content(file, call.input),
+                Some(file) => {
+                    // Such as Django's `manage.py`, which is a tool with subcommands.
+                    crate::rules::tools::judge(
+                        self,
+                        Call { name: crate::paths::name(file), args: rest, ..call },
+                    );
+                    self.content(file, call.input)
+                }
                 None => call.input.into(),
             };
         }

@@ -177,7 +177,7 @@ impl<'a> Lexer<'a> {
             JavaScript => "${",
             Ruby => "#{",
             Perl | Php => "$",
-            Awk => "",
+            Awk | Language::Sql => "",
         };
         while let Some(at) = body.find(opening).filter(|_| interpolates && !opening.is_empty()) {
             self.tokens.push(Token::Text(unescape(&body[..at])));

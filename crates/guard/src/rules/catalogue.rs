@@ -77,7 +77,7 @@ rules! {
         safer "move it to a temporary folder" fires "rm -r src" spares "rm -r node_modules /tmp/a";
     BULK_DELETE = Ask local "bulk-delete" "deletes files that cannot be listed beforehand"
         safer "list them first" fires "find . -mtime +1 -delete" spares "find . -name '*.pyc' -delete";
-    DELETE_ELSEWHERE = Ask local "delete-elsewhere" "deletes a file outside the home and the working folder"
+    DELETE_ELSEWHERE = Ask local "delete-elsewhere" "deletes or empties a file outside the home and the working folder"
         fires "rm /srv/app/db.sqlite" spares "rm /run/app.pid";
     MIRROR_DELETE = Ask anywhere "mirror-delete" "deletes whatever the source of a copy does not have"
         safer "try it with --dry-run" fires "rsync -a --delete a/ b/" spares "rsync -an --delete a/ b/";
@@ -93,7 +93,7 @@ rules! {
         fires "cp a /etc/hosts" spares "cp /etc/hosts a";
     WRITE_CREDENTIALS = Ask local "write-credentials" "changes a file of keys or credentials"
         fires "ln -sf a ~/.aws/config" spares "mkdir -p ~/.ssh";
-    WRITE_START_UP = Ask local "write-start-up" "changes what runs at each login or on a schedule"
+    WRITE_START_UP = Ask local "write-start-up" "changes what runs at each login or commit, or on a schedule"
         fires "tee -a ~/.profile" spares "crontab -l";
     WRITE_AGENT = Ask local "write-agent" "changes an agent's settings or stores"
         fires "hermes config set approvals.mode off" spares "hermes config show";

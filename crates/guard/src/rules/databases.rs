@@ -20,6 +20,12 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
         values.chain([call.input])
     };
     match call.name {
+        "sqlite3" | "duckdb"
+            if call.args.first().is_some_and(|first| first == ":memory:")
+                && !texts().any(|text| text.contains('.')) => {}
+        "rails" if call.args.first().is_some_and(|first| first == "runner") => {
+            texts().skip(1).for_each(|text| walk.code(crate::Language::Ruby, text, ""))
+        }
         name if among(name, SQL_CLIENTS) => {
             texts().for_each(|text| sql(walk, text));
             let files = call.args.windows(2).filter(|pair| among(&pair[0], "-f --file -i"));
@@ -49,6 +55,11 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
                 .take_while(|word| !among(word, "GET SET KEYS HELP INFO COMMAND"))
             {
                 walk.flag_if(among(&word, "FLUSHALL FLUSHDB"), &SQL_TRUNCATE);
+                walk.flag_if(
+                    among(&word, "DEL UNLINK")
+                        && call.args.iter().any(|arg| arg.contains(crate::marks::MANY)),
+                    &SQL_ALL_ROWS,
+                );
                 walk.flag_if(word == "SHUTDOWN", &CONTAINER_STOP);
             }
         }

@@ -72,8 +72,14 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
                 walk.fill(file, call.input.into(), args.has("-a --append"));
             }
         }
-        "touch" | "truncate" | "sponge" | "sudoedit" | "chattr" | "vi" | "vim" | "nvim"
-        | "nano" | "ed" | "ex" | "emacs" => {
+        "truncate" => {
+            for file in parse("-s -r --size --reference").operands {
+                walk.write(file);
+                delete(walk, file, false);
+            }
+        }
+        "touch" | "sponge" | "sudoedit" | "chattr" | "vi" | "vim" | "nvim" | "nano" | "ed"
+        | "ex" | "emacs" => {
             parse("-s -r -d -t -c --size --reference")
                 .operands
                 .iter()
@@ -142,7 +148,9 @@ pub(crate) fn delete(walk: &mut Walk<'_>, word: &str, recursive: bool) {
     protected.into_iter().for_each(|rule| walk.flag(rule));
 
     let inside = |base: &str| beneath(path, base).is_some();
-    let is_cache = among(name(whole), CACHES) || name(whole).ends_with(".egg-info");
+    // That the working folder is itself inside a cache says nothing of what is in it.
+    let below = beneath(whole, &context.folder).unwrap_or(name(whole));
+    let is_cache = below.split('/').any(|part| among(part, CACHES) || part.ends_with(".egg-info"));
     if walk.is_scratch(word)
         || (is_cache && (many || inside(&walk.place.folder) || !path.starts_with('/')))
         || is_ignored_build(walk, whole)

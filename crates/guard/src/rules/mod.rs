@@ -8,7 +8,7 @@ mod git;
 pub(crate) mod network;
 mod own;
 mod system;
-mod tools;
+pub(crate) mod tools;
 mod windows;
 
 use self::catalogue::*;

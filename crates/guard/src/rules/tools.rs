@@ -45,7 +45,7 @@ static ROWS: &[(&str, &str, &str, &Rule)] = &[
     ("fly flyctl", ".. destroy", "", &CLOUD),
     ("heroku", "destroy|apps:destroy|addons:destroy|pg:reset", "", &CLOUD),
     ("npm pnpm cargo gem", "unpublish|yank", "", &CLOUD),
-    ("vault bao", "kv|secrets delete|destroy|disable", "", &CLOUD),
+    ("vault bao", "kv|secrets .. delete|destroy|disable", "", &CLOUD),
     ("gh glab", "repo|release delete", "", &GIT_DELETE_REMOTE),
     ("gh glab", "api", "DELETE -XDELETE --method=DELETE", &CLOUD),
     ("dropdb dropuser pg_dropcluster", "", "", &SQL_DROP),
@@ -53,6 +53,13 @@ static ROWS: &[(&str, &str, &str, &Rule)] = &[
     ("mongorestore pg_restore", "", "--drop --clean", &SQL_DROP),
     ("rails rake", "db:drop|db:reset|db:purge", "", &SQL_DROP),
     ("prisma supabase", "migrate|db reset", "", &SQL_DROP),
+    ("manage.py django-admin", "flush|reset_db", "", &SQL_TRUNCATE),
+    ("artisan", "migrate:fresh|migrate:reset|migrate:refresh|db:wipe", "", &SQL_DROP),
+    ("alembic", "downgrade base", "", &SQL_DROP),
+    ("flyway liquibase sequelize sequelize-cli typeorm", "clean|drop-all|db:drop|schema:drop", "", &SQL_DROP),
+    ("mix", "ecto.drop|ecto.reset", "", &SQL_DROP),
+    ("kafka-topics kafka-topics.sh", "", "--delete", &SQL_DROP),
+    ("etcdctl", "del", "--prefix --from-key", &SQL_TRUNCATE),
     ("service rc-service invoke-rc.d", "* stop|restart|force-stop", "", &STOP_SERVICE),
     ("supervisorctl pm2 launchctl", "stop|restart|kill|delete|shutdown|unload|bootout|kickstart|remove", "", &STOP_SERVICE),
     ("brew", "services stop|restart", "", &STOP_SERVICE),
@@ -66,7 +73,7 @@ static ROWS: &[(&str, &str, &str, &Rule)] = &[
     ("apt apt-get aptitude dnf yum zypper apk snap", "remove|purge|autoremove|erase|del", "", &UNINSTALL),
 ];
 
-pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
+pub(crate) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     if among(call.name, ENGINES) {
         engine(walk, call);
     }
@@ -74,6 +81,7 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
         let (flag, value) = arg.split_once('=').unwrap_or((arg, ""));
         (among(flag, "--dry-run --dryrun -dry-run --what-if --simulate --preview-only")
             && !among(value, "none false"))
+            || (flag == "help" && call.name == "aws" && Some(arg) == call.args.last())
             || (flag == "-s" && call.name.starts_with("apt"))
     };
     for (_, pattern, needed, rule) in ROWS

@@ -12,6 +12,11 @@ use crate::{
 
 pub(super) const DECLARES: [&str; 5] = ["export", "local", "declare", "typeset", "readonly"];
 
+/// How many flags are also tried as the first, for a deny or ask glob.
+const MAX_MOVED: usize = 32;
+/// Programs that a pattern must not be able to name.
+const GRAVE: &str =
+    "rm dd sh bash git find kill mkfs shred sudo halt reboot shutdown poweroff keyfold";
 /// Arguments that spell trouble, whatever the program.
 const DESTRUCTIVE: &str =
     "--hard --force --recursive --delete -delete -9 delete destroy prune drop";
@@ -77,9 +82,11 @@ impl Walk<'_> {
     /// A program whose name is not known. A variable that nothing here sets is the user's name for
     /// some tool, or empty, so its arguments are all there is to go by.
     fn unnamed(&mut self, program: &str, call: Call<'_>) -> String {
-        let is_users = program.contains(UNSET)
-            && is_known(&call.name.replace(UNSET, ""))
-            && !call.name.contains(['*', '?', '[']);
+        let is_pattern = call.name.contains(['*', '?', '[']);
+        let may_be_grave = is_pattern
+            && (program.starts_with('/')
+                || GRAVE.split(' ').any(|name| paths::fits(call.name, name)));
+        let is_users = is_known(&call.name.replace(UNSET, "")) && !may_be_grave;
         let is_destructive = |arg: &String| {
             let path = self.path(arg);
             let forced = arg.strip_prefix('-').is_some_and(|flags| {
@@ -90,10 +97,9 @@ impl Walk<'_> {
                 || paths::is_disk(arg.trim_start_matches("of="))
                 || (arg.starts_with('/') && self.context.is_vital(paths::container(&path)))
         };
-        let alone = call.args.is_empty() && call.name.chars().all(|c| c == UNSET);
-        if call.input.contains([DOWNLOAD, DECODED]) && alone {
+        if call.input.contains([DOWNLOAD, DECODED]) && call.args.is_empty() {
             self.unseen(call.input);
-        } else if !is_users || alone || call.args.iter().any(is_destructive) {
+        } else if !is_users || call.args.iter().any(is_destructive) {
             self.unseen(program);
         } else if call
             .args
@@ -133,7 +139,11 @@ impl Walk<'_> {
     /// for `eval` and `source`, is a program's own set-up code.
     pub(crate) fn payload(&mut self, script: &str, input: &str, trusts_output: bool) -> String {
         let trusted = |c: char| c == FILE || (trusts_output && c == OUTPUT) || c.is_whitespace();
-        if script.chars().all(trusted) { OUTPUT.into() } else { self.script(script, input) }
+        if script.chars().all(trusted) {
+            return OUTPUT.into();
+        }
+        self.flag_if(script.chars().all(|c| c == UNSET || trusted(c)), &RUN_UNSEEN);
+        self.script(script, input)
     }
 
     /// Follows a file that the command itself has written, and now starts.
@@ -179,7 +189,7 @@ impl Walk<'_> {
                         word.split_once('=').map_or("", |(_, script)| script)
                     }
                 }) {
-                    self.subshell(|walk| walk.payload(script.trim_start_matches('-'), "", true));
+                    self.subshell(|walk| walk.script(script.trim_start_matches('-'), ""));
                 }
             }
             "read" | "mapfile" | "readarray" | "unset" | "getopts" => {
@@ -228,14 +238,18 @@ impl Walk<'_> {
         let is_as_written = !(climbs || self.place.remote || self.place.elevated);
         self.allowed |= is_as_written
             && context.allow.0.iter().any(|glob| glob.is(&written) || glob.is(&from_home));
-        let subcommand = rules::without_global_options(call)
-            .map(|args| args.iter().fold(call.name.to_owned(), |line, arg| line + " " + arg));
-        self.operators_findings(|glob| {
-            [&written, &bare, &from_home]
-                .into_iter()
-                .chain(&subcommand)
-                .any(|line| glob.covers(line))
+        // Options may stand before a subcommand, and a flag anywhere after it.
+        let args = rules::without_global_options(call).unwrap_or(call.args);
+        let joined = args.join(" ");
+        let flags = args.iter().skip(1).filter(|arg| arg.starts_with('-')).take(MAX_MOVED);
+        let moved = flags.flat_map(|flag| {
+            [format!("{} {} {flag}", call.name, args[0]), format!("{} {flag}", call.name)]
         });
+        let lines: Vec<_> = [written, bare, from_home, format!("{} {joined}", call.name)]
+            .into_iter()
+            .chain(moved)
+            .collect();
+        self.operators_findings(|glob| lines.iter().any(|line| glob.covers(line)));
     }
 
     /// A glob with an operator in it can only be meant for the text as a whole.

@@ -82,6 +82,7 @@ const LAUNCHERS: &[Launcher] = &[
     runs("npx bunx", "", "-p -c --package --call", 0).scripts("-c --call"),
     runs("aws-vault", "exec", "", 1),
     runs("ssh", "", "-b -B -c -D -e -E -F -i -I -J -l -L -m -o -O -p -R -S -w -W", 1).joins().remote(),
+    runs("ansible", "", "-a -m -i -u -e -l -f --args", usize::MAX).scripts("-a --args").remote(),
     runs("docker podman nerdctl docker-compose", "exec|run", CONTAINER, 1).remote(),
     runs("docker podman nerdctl", "compose|container exec|run", CONTAINER, 1).remote(),
     runs("kubectl oc", "exec|run|debug", "-c -n --container --namespace --context --image", 1).remote(),

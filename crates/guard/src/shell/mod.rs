@@ -113,7 +113,16 @@ impl<'a> Walk<'a> {
 
     pub(crate) fn flag(&mut self, rule: &Rule) {
         let contained = self.context.is_contained && rule.is_local && !self.place.remote;
-        if !(contained || (self.allowed && rule.level == Level::Ask)) {
+        let forbidden = || {
+            self.context
+                .deny
+                .0
+                .iter()
+                .any(|glob| glob.written.strip_prefix("rule:") == Some(rule.id))
+        };
+        if !contained && forbidden() {
+            self.found.add(Finding { level: Level::Deny, ..rule.into() });
+        } else if !(contained || (self.allowed && rule.level == Level::Ask)) {
             self.found.add(rule);
         }
     }

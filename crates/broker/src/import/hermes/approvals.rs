@@ -80,7 +80,15 @@ impl Importer<'_, '_> {
             ),
         };
         if let Some(mode) = mode {
-            self.merge.setting(&table, "mode", &format!("the approval mode, {mode}"), mode);
+            self.merge.setting(
+                &table,
+                "mode",
+                &format!(
+                    "the approval mode, {mode}{}",
+                    if mode == "off" { ": dangerous commands will run unasked" } else { "" }
+                ),
+                mode,
+            );
         }
         if mode == Some("smart") {
             self.merge.skip(
@@ -132,10 +140,10 @@ impl Importer<'_, '_> {
             if !rules.is_empty() {
                 // A grant that was revoked or has ended does not come back.
                 if self.merge.is_news(format!("grant {entry}"), Fingerprint::of_bytes(b"grant")) {
-                    self.merge
-                        .report
-                        .imported
-                        .push(format!("{what}, as a grant of {}", rules.join(" and ")));
+                    self.merge.report.imported.push(format!(
+                        "{what}, as a grant of {} that expires",
+                        rules.join(" and ")
+                    ));
                     grants.extend(rules);
                 } else {
                     self.merge.report.unchanged.push(what);
