@@ -119,6 +119,7 @@ fn a_value_that_would_mask_part_of_the_command_denies_it() {
         ("; rm -r gone", "echo a; rm -r gone"),
         ("chmod", "chmod 777 none"),
         ("--recursive", "rm --recursive gone"),
+        ("a; DROP TABLE b", "true || psql -c 'DROP TABLE c; SELECT a; DROP TABLE b'"),
         ("first second", "rm -r first second"),
         (
             "shutil.rmtree('gone')",

@@ -392,3 +392,12 @@ fn the_approver_sees_all_of_the_command_and_no_secret() {
         "{prompt}"
     );
 }
+
+#[test]
+fn what_was_typed_before_the_question_is_no_answer() {
+    let mut terminal = Terminal::new();
+    terminal.press(&format!("keyfold run -p acme -c '{STAND_IN}'; echo status $?\no\n"));
+    terminal.expect(" s: ");
+    assert_eq!(terminal.answer("d\r"), "126");
+    assert_eq!(terminal.scratch.report("audit")[0]["action"], "run.ask");
+}

@@ -46,6 +46,8 @@ impl Terminal {
 
 impl Approver for Terminal {
     fn ask(&self, alert: &Alert<'_>) -> Option<Decision> {
+        // What was typed before the question is no answer to it.
+        termios::tcflush(&self.0, termios::QueueSelector::IFlush).ok()?;
         (&self.0).write_all(question(alert).as_bytes()).ok()?;
         Some(match &*self.answer(Instant::now() + alert.timeout).ok()?? {
             "o" | "once" | "y" | "yes" => Decision::Once,

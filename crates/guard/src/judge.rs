@@ -86,14 +86,19 @@ impl Context {
     fn plain_floor(&self, text: &str, judgement: &mut Judgement) {
         let pieces = text.split(['\n', ';', '&', '|', '(', ')', '`']);
         let (mut script, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for piece in pieces.filter(|piece| FLOOR_WORDS.iter().any(|word| piece.contains(word))) {
-            let piece = piece[..piece.floor_char_boundary(SHALLOW_BYTES)].replace(['"', '\''], "");
-            let words = piece.split_whitespace().skip_while(|word| {
-                crate::args::among(word, "if then else elif while until do { !")
-            });
-            let piece = words.collect::<Vec<_>>().join(" ");
-            if seen.insert(piece.clone()) {
-                script.push(piece);
+        for piece in pieces {
+            let quoted = &piece[..piece.floor_char_boundary(SHALLOW_BYTES)];
+            let bare = quoted.replace(['"', '\''], "");
+            if FLOOR_WORDS.iter().any(|word| bare.contains(word)) {
+                for piece in [quoted, &bare] {
+                    let words = piece.split_whitespace().skip_while(|word| {
+                        crate::args::among(word, "if then else elif while until do { !")
+                    });
+                    script.extend(
+                        Some(words.collect::<Vec<_>>().join(" "))
+                            .filter(|piece| seen.insert(piece.clone())),
+                    );
+                }
             }
         }
         let floor = panic::catch_unwind(AssertUnwindSafe(|| {

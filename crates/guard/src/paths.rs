@@ -12,6 +12,9 @@ use crate::{
     rules::catalogue::*,
 };
 
+/// No system follows a longer path.
+pub(crate) const MAX_PATH: usize = 4096;
+
 /// In keyfold's home, which may be a folder that has other things too.
 const OWN: &str = "keyfold.toml master.key master.json profiles state bin/tirith";
 /// In a user's home.
@@ -58,18 +61,20 @@ pub(crate) fn resolve(word: &str, folder: &str) -> String {
 
 /// Where `path` leads on this machine, even through a link to something that does not exist yet.
 pub(crate) fn real(path: &Path) -> PathBuf {
-    let (mut real, mut links) = (PathBuf::from("/"), 0);
+    let (mut real, mut links, mut missing) = (PathBuf::from("/"), 0, false);
     let mut todo: Vec<PathBuf> =
         path.components().rev().map(|part| part.as_os_str().into()).collect();
     while let Some(part) = todo.pop() {
         match part.components().next() {
-            Some(Component::ParentDir) => drop(real.pop()),
+            Some(Component::ParentDir) => missing &= !real.pop(),
             Some(Component::CurDir) | None => {}
             _ => real.push(part),
         }
-        if links < 40
-            && let Ok(target) = real.read_link()
-        {
+        // Nothing is beneath what does not exist.
+        let link = (links < 40 && !missing).then(|| real.read_link());
+        missing |=
+            matches!(&link, Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound);
+        if let Some(Ok(target)) = link {
             links += 1;
             real.pop();
             todo.extend(target.components().rev().map(|part| PathBuf::from(part.as_os_str())));
@@ -160,7 +165,7 @@ impl Context {
         in_any(in_profile.unwrap_or(rest), list)
     }
 
-    fn is_own(&self, path: &str) -> bool {
+    pub(crate) fn is_own(&self, path: &str) -> bool {
         // A home that is also the working folder is not keyfold's as a whole.
         let whole = |home: &str| beneath(&self.folder, home).is_none();
         self.in_a_home(path).is_some_and(|rest| in_any(rest, ".keyfold"))

@@ -120,6 +120,15 @@ fn what_cannot_be_judged_is_never_allowed_and_a_plain_floor_still_shows() {
         (nested("for a in 1 2 3 4 5 6 7 8; do ", "; done", 12), "too-deep"),
         (format!("a=b; {} echo", "a=$a$a; ".repeat(60)), "too-deep"),
         (format!("echo {}", "{a,b}".repeat(40)), "too-deep"),
+        (
+            format!("echo {} | xargs -Ix echo {}", "a".repeat(200_000), "x".repeat(200_000)),
+            "too-deep",
+        ),
+        (
+            (0..300)
+                .fold("(".into(), |text, n| format!("{text}\ncd {}{n}\nrm a{n}", "a/".repeat(200))),
+            "unparsed",
+        ),
         ("a".repeat(MAX_BYTES + 1), "too-long"),
     ];
     for (script, rule) in cases {
@@ -186,10 +195,17 @@ fn no_mix_of_pieces_gets_past_the_rules_by_a_crash() {
 #[test]
 fn an_allow_glob_covers_one_simple_command() {
     let mut context = context();
-    context.allow =
-        globs(&["podman *", "rm -rf ~/cache/*", "bash *", "sudo systemctl restart 'my app'"]);
+    context.allow = globs(&[
+        "podman *",
+        "rm -rf ~/cache/*",
+        "bash *",
+        "find *",
+        "fd -x rm",
+        "sudo systemctl restart 'my app'",
+    ]);
     for script in [
         "podman rm a",
+        "fd -x rm",
         "timeout 5 podman rm a && podman rm b",
         "rm -rf ~/cache/a",
         "sudo systemctl restart \"my app\"",
@@ -205,6 +221,9 @@ fn an_allow_glob_covers_one_simple_command() {
         ("ssh host podman rm a", "container-delete"),
         ("rm -rf ~/cache/../src", "recursive-delete"),
         ("podman exec a rm -rf /", "wipe"),
+        ("rm -rf ~/cache/a/../../src/..", "wipe"),
+        ("PATH=/tmp/a podman rm a", "container-delete"),
+        ("find . -exec git reset --hard ';'", "git-reset"),
     ];
     for (script, rule) in asked {
         assert_eq!(rules(&context, script), [rule], "{script}");
@@ -223,7 +242,7 @@ fn the_operators_rules_see_through_paths_and_wrappers() {
     context.deny = globs(&["npm publish --force*", "rule:git-force-push", "*| mail *"]);
     assert_eq!(rules(&context, "npm publish a --force"), ["deny:npm publish --force*"]);
     assert_eq!(context.judge(&Subject::Script("git push a +b".into())).verdict(), Verdict::Deny);
-    assert_eq!(rules(&context, "ls | mail a"), ["deny:*| mail *"]);
+    assert_eq!(rules(&context, "sh -c 'id; ls | mail a'"), ["deny:*| mail *"]);
     assert_eq!(rules(&context, "env A=1 make deploy"), ["ask:make deploy *"]);
     assert_eq!(rules(&context, "echo git push; make deployment"), [""; 0]);
 }

@@ -148,8 +148,11 @@ fn receiver<'t, 's>(before: &'t [Token<'s>]) -> &'t [Token<'s>] {
 }
 
 impl<'t> Program<'_, '_, 't> {
-    fn assign(&mut self, name: &'t str, value: &[Token<'_>]) {
+    fn assign(&mut self, name: &'t str, value: &'t [Token<'t>]) {
         let tokens = until(value, |token| ends_statement(token) || *token == Sign(','));
+        if let [.., Sign('.'), Name(function)] = tokens {
+            self.aliases.insert(name, function);
+        }
         let value = match self.value(tokens) {
             // It may be set in a branch that is not taken.
             value if self.values.get(name).is_some_and(|old| *old != value) => {

@@ -100,6 +100,7 @@ pub(crate) fn sql(walk: &mut Walk<'_>, text: &str) {
         else {
             continue;
         };
+        walk.note(verb);
         let condition = words.iter().position(|word| *word == "WHERE").map(|at| &words[at + 1..]);
         let every_row = matches!(condition, None | Some(["TRUE" | "1"] | ["1", "1"]))
             && !words.contains(&"LIMIT");

@@ -87,6 +87,19 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
         }
         "sed" | "gsed" | "yq" => {
             let args = parse("-e -f --expression --file");
+            let scripts = args
+                .values("-e --expression")
+                .chain(args.operands.first().copied())
+                .filter(|_| call.name != "yq");
+            for command in scripts.flat_map(str::lines).map(|line| {
+                line.trim_start_matches(|c: char| c.is_ascii_digit() || "$, ".contains(c))
+            }) {
+                match command.split_once(' ') {
+                    Some(("e", script)) => drop(walk.subshell(|walk| walk.script(script, ""))),
+                    Some(("w", file)) => walk.write(file),
+                    _ => {}
+                }
+            }
             if args.has("-i --in-place --inplace") {
                 args.operands
                     .iter()
@@ -95,15 +108,29 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
             }
         }
         "dd" => {
-            let field = |name| {
-                call.args
-                    .iter()
-                    .find_map(|arg| arg.strip_prefix(name))
-                    .map(|path| path.replacen('~', &walk.context.home, 1))
-            };
-            let (from, to) = (field("if="), field("of="));
-            from.iter().for_each(|file| drop(walk.read(file)));
-            to.iter().for_each(|file| walk.write(file));
+            for (field, file) in call.args.iter().filter_map(|arg| arg.split_once('=')) {
+                let file = file.replacen('~', &walk.context.home, 1);
+                match field {
+                    "if" => drop(walk.read(&file)),
+                    "of" => walk.write(&file),
+                    _ => {}
+                }
+            }
+        }
+        "patch" | "gzip" | "gunzip" | "bzip2" | "xz" | "zstd" => {
+            let args = parse(if call.name == "patch" { "-d -i -p -o" } else { "-o" });
+            let changed =
+                args.operands.iter().take(if call.name == "patch" { 1 } else { usize::MAX });
+            changed
+                .filter(|_| !args.has("-c -t -l --stdout --dry-run"))
+                .for_each(|file| walk.write(file));
+            args.value("-d")
+                .filter(|_| call.name == "patch")
+                .into_iter()
+                .for_each(|folder| walk.write(folder));
+        }
+        "mkdir" => {
+            parse("-m").operands.iter().for_each(|folder| walk.fill(folder, String::new(), true))
         }
         "tar" | "zip" | "7z" | "unzip" => archive(walk, call),
         "sort" | "rg" | "ag" | "man" => {
@@ -219,7 +246,16 @@ fn copy(walk: &mut Walk<'_>, call: Call<'_>, args: &Args<'_>) {
             walk.flag_if(target == "/dev/null", &SHRED);
             walk.write(source);
         }
-        walk.fill(target, content, false);
+        walk.fill(target, content.clone(), false);
+        if call.name == "ln" || content == crate::marks::FILE.to_string() {
+            walk.note_copy(
+                target,
+                source,
+                call.name == "ln"
+                    && !walk.context.is_vital(&walk.path(target))
+                    && !target.ends_with(['/', '.']),
+            );
+        }
     }
 }
 
@@ -252,7 +288,8 @@ fn archive(walk: &mut Walk<'_>, call: Call<'_>) {
             && (args.has("--extract") || (!first.starts_with("--") && first.contains('x'))));
     if extracts {
         let pairs = call.args.windows(2).filter(|pair| among(&pair[0], "-C -d --directory"));
-        pairs.for_each(|pair| walk.write(&pair[1]));
+        let named = pairs.map(|pair| &*pair[1]).chain(args.value("--directory")).last();
+        walk.write(named.unwrap_or("."));
     } else {
         args.operands.iter().for_each(|file| drop(walk.read(file)));
     }

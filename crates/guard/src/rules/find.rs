@@ -57,8 +57,7 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
                     rest.split(|word| word == ";" || word == "+").next().unwrap_or_default();
                 rest = &rest[command.len()..];
                 for target in &targets {
-                    let mut words: Vec<_> =
-                        command.iter().map(|word| word.replace("{}", target)).collect();
+                    let mut words = walk.filled(command, "{}", target);
                     words.extend((!is_find).then(|| target.clone()));
                     // Deleting each file that there is wipes a tree as surely as `-r` does.
                     if words.first().is_some_and(|program| program == "rm")

@@ -23,6 +23,11 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
         );
     }
     walk.note(verb);
+    let tree = walk.path(global.value("-C --work-tree").unwrap_or("."));
+    walk.flag_if(
+        walk.context.is_own(&tree) && !among(verb, "status log diff show"),
+        &WRITE_KEYFOLD,
+    );
     let args = Args::new(
         words,
         match &**verb {

@@ -65,7 +65,11 @@ fn disks(walk: &mut Walk<'_>, call: Call<'_>) {
             || name.starts_with("newfs")
             || among(name, "mke2fs mkswap mkdosfs mkntfs blkdiscard pvcreate") =>
         {
-            !parse().has("-V --dry-run")
+            !parse().has(if name.contains("ext") || name == "mke2fs" {
+                "-n -V"
+            } else {
+                "-V --dry-run"
+            })
         }
         "wipefs" => parse().has("-a -o --all --offset") && !parse().has("-n --no-act"),
         "sgdisk" => parse().has("-Z -z -o --zap --zap-all --clear"),
@@ -81,7 +85,7 @@ fn disks(walk: &mut Walk<'_>, call: Call<'_>) {
         }
         _ => return,
     };
-    let on_disk = call.args.iter().any(|arg| is_disk(&walk.path(arg)) || arg.starts_with("disk"));
+    let on_disk = call.args.iter().any(|arg| is_disk(&walk.path(arg)) || call.name == "diskutil");
     let on_scratch = call
         .args
         .iter()

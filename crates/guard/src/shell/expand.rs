@@ -23,6 +23,8 @@ struct Fields {
     current: Option<String>,
     quote: Option<char>,
     splits: bool,
+    /// `$IFS`, if the command has set it.
+    separators: Option<String>,
 }
 
 impl Fields {
@@ -32,9 +34,11 @@ impl Fields {
 
     /// Adds what an expansion gave, which is split at white space unless it is quoted.
     fn expanded(&mut self, text: &str) {
-        let (splits, quoted) = (self.splits, self.quote.is_some());
-        let mut pieces =
-            text.split(|c: char| splits && (c == GAP || (!quoted && c.is_ascii_whitespace())));
+        let (splits, quoted, separators) =
+            (self.splits, self.quote.is_some(), self.separators.clone().unwrap_or_default());
+        let mut pieces = text.split(|c: char| {
+            splits && (c == GAP || (!quoted && (c.is_ascii_whitespace() || separators.contains(c))))
+        });
         let mut piece = pieces.next();
         while let Some(text) = piece {
             if !text.is_empty() {
@@ -97,7 +101,11 @@ impl Walk<'_> {
             // Each alternative is a word of its own, with its own quotes and expansions.
             return self.deeper(|walk| walk.reparsed(&spelt.join(" "), all));
         }
-        let mut fields = Fields { splits, ..Fields::default() };
+        let mut fields = Fields {
+            splits,
+            separators: self.place.variables.get("IFS").cloned(),
+            ..Fields::default()
+        };
         if value.contains('`') && value.contains('\\') {
             // The parser does not take the escapes out of what is between backticks.
             self.literal(value, &mut fields);
@@ -142,6 +150,10 @@ impl Walk<'_> {
                 let output =
                     self.substitution(|walk| walk.deeper(|walk| walk.node(command, &input)));
                 self.pipe_file(output)
+            }
+            // `$((a) )` is a subshell in a substitution.
+            NodeKind::ArithmeticExpansion { expression: None } if whole.contains(") )") => {
+                self.deeper(|walk| walk.embedded(&whole.replace("$((", "$( (")))
             }
             // Arithmetic, a length or an indirection: only what is inside matters.
             _ => {
@@ -293,7 +305,10 @@ impl Walk<'_> {
             self.deeper(|walk| walk.embedded(name));
         }
         let arg = arg
-            .map(|arg| self.deeper(|walk| walk.embedded(arg)).replace(['"', '\''], ""))
+            .map(|arg| {
+                self.deeper(|walk| walk.embedded(&arg.replace("<(", "$(").replace(">(", "$(")))
+                    .replace(['"', '\''], "")
+            })
             .unwrap_or_default();
         let name = name
             .strip_suffix("[@]")
@@ -308,17 +323,26 @@ impl Walk<'_> {
         if matches!(op, Some(":=" | "=")) && value.as_ref().is_none_or(String::is_empty) {
             self.set(name, arg.clone());
         }
+        let is_plain = is_known(&arg) && !arg.contains(['*', '?', '[']);
         match (value, op) {
             (Some(value), Some(":-" | ":=")) if value.is_empty() => arg,
             (Some(value), None | Some(":-" | "-" | ":=" | "=" | ":?" | "?")) => value,
-            (Some(value), Some("%" | "%%")) if arg == "/" => value.trim_end_matches('/').into(),
+            (Some(value), Some("%" | "%%")) if is_plain => {
+                value.strip_suffix(&arg).unwrap_or(&value).into()
+            }
+            (Some(value), Some("#" | "##")) if is_plain => {
+                value.strip_prefix(&arg).unwrap_or(&value).into()
+            }
+            (Some(value), Some(":")) if arg == "0" => value,
             // The default is the one value that we can judge, unless it makes things look harmless.
             (None, Some(":-" | "-" | ":=" | "="))
                 if !arg.is_empty() && !self.context.is_temporary(&self.path(&arg)) =>
             {
                 self.tilde(&arg)
             }
-            (None, _) if is_known(&arg) && self.place.variables.len() < super::MAX_VARIABLES => {
+            (None, _)
+                if is_known(&arg) && self.place.variables.len() < super::place::MAX_VARIABLES =>
+            {
                 UNSET.into()
             }
             (value, _) => derived(UNKNOWN, [&*value.unwrap_or_default(), &arg]),

@@ -15,7 +15,7 @@ pub(super) const DECLARES: [&str; 5] = ["export", "local", "declare", "typeset",
 /// How many flags are also tried as the first, for a deny or ask glob.
 const MAX_MOVED: usize = 32;
 /// Programs that a pattern must not be able to name.
-const GRAVE: &str =
+pub(super) const GRAVE: &str =
     "rm dd sh bash git find kill mkfs shred sudo halt reboot shutdown poweroff keyfold";
 /// Arguments that spell trouble, whatever the program.
 const DESTRUCTIVE: &str =
@@ -44,27 +44,43 @@ impl Walk<'_> {
     /// Judges a program and its arguments, and returns what it would print.
     pub(crate) fn simple(&mut self, words: &[String], input: &str) -> String {
         let Some((program, args)) = words.split_first() else { return String::new() };
-        let name = paths::name(program);
+        let original = self.original(program);
+        let name = paths::name(original.as_ref().unwrap_or(program));
         let call = Call { name: name.strip_suffix(".exe").unwrap_or(name), args, input };
         self.note(program);
-        let allowed = self.allowed;
+        let outer = (self.allowed, self.is_exact, std::mem::replace(&mut self.hands_down, true));
+        self.allowed &= outer.2;
         self.operators_globs(program, call);
         self.found.dumps_environment |= crate::env_dump::is_dump(call);
         let output = self.deeper(|walk| walk.call(program, call));
-        self.allowed = allowed;
+        (self.allowed, self.is_exact, self.hands_down) = outer;
         output
     }
 
     fn call(&mut self, program: &str, call: Call<'_>) -> String {
         if !is_known(call.name)
-            || (call.name.contains(['*', '?']) || call.name.contains('[') && call.name.len() > 2)
+            || (call.name.contains(['*', '?', '{'])
+                || call.name.contains('[') && call.name.len() > 2)
         {
             return self.unnamed(program, call);
         }
         if let Some(body) = self.functions.get(program).cloned() {
             self.call_function(program, &body, call);
         }
+        if let Some(script) = self.aliases.remove(program) {
+            self.script(&format!("{script} {}", call.args.join(" ")), call.input);
+        }
+        // A project's own `shutdown` script is not the system's.
+        if program.starts_with("./")
+            && among(call.name, "shutdown halt reboot")
+            && !self.context.is_vital(&self.place.folder)
+            && self.original(program).is_none()
+            && self.linked(program).is_none()
+        {
+            return OUTPUT.into();
+        }
         if program.contains('/')
+            && self.original(program).is_none()
             && let Some(content) = self.written(program)
         {
             return self.run_file(&content, call);
@@ -74,6 +90,7 @@ impl Walk<'_> {
         }
         *if self.allowed { &mut self.found.covered.0 } else { &mut self.found.covered.1 } += 1;
         if !call.wants_help() {
+            self.hands_down = self.is_exact;
             rules::judge(self, call);
         }
         self.output(call)
@@ -82,7 +99,7 @@ impl Walk<'_> {
     /// A program whose name is not known. A variable that nothing here sets is the user's name for
     /// some tool, or empty, so its arguments are all there is to go by.
     fn unnamed(&mut self, program: &str, call: Call<'_>) -> String {
-        let is_pattern = call.name.contains(['*', '?', '[']);
+        let is_pattern = call.name.contains(['*', '?', '[', '{']);
         let may_be_grave = is_pattern
             && (program.starts_with('/')
                 || GRAVE.split(' ').any(|name| paths::fits(call.name, name)));
@@ -120,7 +137,7 @@ impl Walk<'_> {
             .unwrap_or_default();
         self.set_arguments(call.args);
         let allowed = std::mem::take(&mut self.allowed);
-        self.node(body, call.input);
+        self.perhaps(|walk| walk.node(body, call.input));
         self.allowed = allowed;
         self.set_arguments(&outer);
         self.functions.extend(kept.map(|body| (name.into(), body)));
@@ -175,22 +192,14 @@ impl Walk<'_> {
                 let content = self.content(call.args.first()?, call.input);
                 return Some(self.payload(&content, "", true));
             }
-            "trap" | "alias" => {
-                let args = Args::new(call.args, "");
-                let action = if call.name == "trap" {
-                    args.operands.get(..1).filter(|_| args.operands.len() > 1)?
-                } else {
-                    &args.operands
-                };
-                for script in action.iter().map(|word| {
-                    if call.name == "trap" {
-                        word
-                    } else {
-                        word.split_once('=').map_or("", |(_, script)| script)
-                    }
-                }) {
-                    self.subshell(|walk| walk.script(script.trim_start_matches('-'), ""));
-                }
+            "trap" => {
+                let [script, _, ..] = Args::new(call.args, "").operands[..] else { return None };
+                self.subshell(|walk| walk.script(script.trim_start_matches('-'), ""));
+                self.traps.extend(script.contains('$').then(|| script.into()));
+            }
+            "alias" => {
+                let defined = call.args.iter().filter_map(|word| word.split_once('='));
+                self.aliases.extend(defined.map(|(name, script)| (name.into(), script.into())));
             }
             "read" | "mapfile" | "readarray" | "unset" | "getopts" => {
                 let lines = if call.input.contains(MANY) {
@@ -217,7 +226,14 @@ impl Walk<'_> {
                 let value = self.output(Call { args: &call.args[2..], ..call });
                 self.set(&call.args[1], value);
             }
-            name if DECLARES.contains(&name) => call.args.iter().for_each(|word| self.assign(word)),
+            name if DECLARES.contains(&name) => {
+                for word in call.args {
+                    self.assign(word);
+                    if name == "export" || call.args.iter().any(|flag| flag == "-x") {
+                        self.export(word.split('=').next().unwrap_or_default());
+                    }
+                }
+            }
             _ => return None,
         }
         Some(String::new())
@@ -234,10 +250,16 @@ impl Walk<'_> {
             |program: &str| call.args.iter().fold(program.to_owned(), |line, arg| line + " " + arg);
         let (written, bare) = (line(program), line(call.name));
         let from_home = written.replace(&format!(" {}/", context.home), " ~/");
-        let climbs = call.args.iter().any(|arg| arg.contains("/../"));
+        let climbs = call.args.iter().any(|arg| arg.split('/').skip(1).any(|part| part == ".."));
         let is_as_written = !(climbs || self.place.remote || self.place.elevated);
-        self.allowed |= is_as_written
-            && context.allow.0.iter().any(|glob| glob.is(&written) || glob.is(&from_home));
+        let mut covering = context
+            .allow
+            .0
+            .iter()
+            .filter(|glob| is_as_written && (glob.is(&written) || glob.is(&from_home)))
+            .peekable();
+        self.allowed |= covering.peek().is_some();
+        self.is_exact |= covering.any(|glob| !glob.written.contains(['*', '?']));
         // Options may stand before a subcommand, and a flag anywhere after it.
         let args = rules::without_global_options(call).unwrap_or(call.args);
         let joined = args.join(" ");
@@ -252,10 +274,15 @@ impl Walk<'_> {
         self.operators_findings(|glob| lines.iter().any(|line| glob.covers(line)));
     }
 
-    /// A glob with an operator in it can only be meant for the text as a whole.
+    /// A glob with an operator in it can only be meant for a statement, or the text as a whole.
     pub(super) fn whole_text(&mut self, text: &str) {
         self.operators_findings(|glob| {
-            glob.written.contains(['|', ';', '&', '>', '<']) && glob.covers(text.trim())
+            glob.written.contains(['|', ';', '&', '>', '<'])
+                && text
+                    .split(['\n', ';'])
+                    .flat_map(|part| part.split("&&"))
+                    .chain([text])
+                    .any(|part| glob.covers(part.trim()))
         });
     }
 

@@ -57,10 +57,10 @@ const CONTAINER: &str = "-e -u -w -v -p -h -m -l -c --env --env-file --user --wo
 const LAUNCHERS: &[Launcher] = &[
     runs("sudo", "", "-u -g -h -p -r -t -C -D -R -T -U --user --group --chdir --prompt --host", 0),
     runs("doas pkexec run0", "", "-u -C --user", 0),
-    runs("su", "", "-c -s -g -G --command --shell", usize::MAX).scripts("-c --command"),
+    runs("su sg", "", "-c -s -g -G --command --shell", usize::MAX).scripts("-c --command"),
     runs("runuser", "", "-c -u -g -s --command --user", 0).scripts("-c --command"),
     runs("env", "", "-u -C -S --unset --chdir --split-string", 0).scripts("-S --split-string"),
-    runs("command builtin busybox toybox nohup setsid unbuffer caffeinate eatmydata fakeroot chronic dbus-run-session", "", "", 0),
+    runs("command builtin busybox toybox nohup setsid unbuffer caffeinate eatmydata fakeroot chronic dbus-run-session cross-env", "", "", 0),
     runs("exec", "", "-a", 0),
     runs("nice ionice", "", "-n -c --adjustment --class", 0),
     runs("stdbuf", "", "-i -o -e", 0),
@@ -71,6 +71,7 @@ const LAUNCHERS: &[Launcher] = &[
     runs("script", "", "-c -T --command", usize::MAX).scripts("-c --command"),
     runs("strace ltrace", "", "-e -o -p -s -u -E", 0),
     runs("unshare nsenter systemd-run xvfb-run proxychains proxychains4 torsocks", "", "-t -p -u -s --target --unit --property", 0),
+    runs("setpriv numactl", "", "-C -m -N --reuid --regid --groups", 0),
     runs("sshpass", "", "-p -f -d", 0),
     runs("watch", "", "-n --interval", 0).joins(),
     runs("tmux", "new|new-session|new-window|neww|split-window|splitw", "-s -n -t -c -x -y -e", 0).joins(),
@@ -106,6 +107,10 @@ impl Walk<'_> {
         let named = LAUNCHERS.iter().filter(|launcher| among(call.name, launcher.programs));
         let (launcher, args) = { named }
             .find_map(|launcher| Some((launcher, subcommand(call.args, launcher.subcommand)?)))?;
+        // `su` hands what follows `--` to the shell.
+        let undashed: Vec<_> =
+            args.iter().filter(|arg| call.name == "su" && *arg != "--").cloned().collect();
+        let args = if call.name == "su" { &undashed } else { args };
         let (options, command) = Args::leading(args, launcher.valued, launcher.operands);
         if call.name == "env" && command.is_empty() && !options.has(launcher.scripts) {
             return None;
@@ -123,6 +128,10 @@ impl Walk<'_> {
     ) -> String {
         if launcher.remote {
             self.place.remote = true;
+            let shared = "-v --volume --mount --volumes-from --privileged --pid --device";
+            self.place.contained = among(call.name, "docker podman")
+                && call.args.first().is_some_and(|verb| verb == "run")
+                && !options.has(shared);
             self.place.folder = if call.name == "ssh" {
                 self.context.home.as_str().into()
             } else {
@@ -140,9 +149,11 @@ impl Walk<'_> {
             self.place.folder = self.path(folder).into();
         }
         while let [first, rest @ ..] = command
-            && (first == "-" || (is_assignment(first) && !launcher.joins))
+            && (first == "-" || (first.contains('=') && among(call.name, "env sudo cross-env")))
         {
             self.assign(first);
+            self.export(first.split('=').next().unwrap_or_default());
+            self.place.elevated |= first.starts_with("PATH=") || first.starts_with("LD_");
             command = rest;
         }
         match (options.value(launcher.scripts), options.value("--entrypoint")) {
@@ -168,11 +179,13 @@ impl Walk<'_> {
             .args
             .iter()
             .map(|word| {
-                word.strip_prefix('+').map_or_else(|| word.clone(), |flags| format!("-{flags}"))
+                word.strip_prefix('+')
+                    .map_or_else(|| word.clone(), |flags| format!("-{}", flags.replace('n', "x")))
             })
             .collect();
         let (options, rest) = Args::leading(&words, "-o -O --rcfile --init-file", 0);
         let rest = &call.args[call.args.len() - rest.len()..];
+        self.start_shell();
         if options.has("-n --version --help") {
             return OUTPUT.into();
         }
@@ -191,6 +204,15 @@ impl Walk<'_> {
                 self.payload(call.input, "", false)
             }
         }
+    }
+
+    /// `command` with `item` in each `slot`; nothing, if that would be too long.
+    pub(crate) fn filled(&mut self, command: &[String], slot: &str, item: &str) -> Vec<String> {
+        let size = self.spend(0).then(|| {
+            command.iter().map(|word| word.len() + word.matches(slot).count() * item.len()).sum()
+        });
+        let fits = size.is_some_and(|size| self.spend(size));
+        command.iter().take_while(|_| fits).map(|word| word.replace(slot, item)).collect()
     }
 
     /// `xargs` and GNU `parallel`.
@@ -226,17 +248,14 @@ impl Walk<'_> {
         match options.value("-I -J --replace").or(implied) {
             _ if command.is_empty() && in_shell => drop(self.payload(&input, "", false)),
             _ if command.is_empty() => return input,
-            Some(slot) => items.iter().for_each(|item| {
-                run(self, command.iter().map(|word| word.replace(slot, item)).collect())
-            }),
+            Some(slot) => {
+                for item in &items {
+                    let words = self.filled(command, slot, item);
+                    run(self, words);
+                }
+            }
             None => run(self, [command, &items].concat()),
         }
         derived(OUTPUT, [&*input])
     }
-}
-
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| {
-        name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_+".contains(&b))
-    })
 }

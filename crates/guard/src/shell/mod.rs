@@ -5,21 +5,20 @@ mod expand;
 mod invoke;
 pub(crate) mod launchers;
 mod output;
+mod place;
 mod tree;
 
 use std::{
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
-    path::Path,
     rc::Rc,
 };
 
 pub(crate) use self::invoke::Call;
+use self::place::{Copy, Place};
 use crate::{
     Context, Finding, Judgement, Level, Rule, Subject,
-    args::among,
-    marks::{UNKNOWN, is_known},
-    paths,
+    marks::UNKNOWN,
     rules::catalogue::{TOO_DEEP, UNPARSED},
 };
 
@@ -27,7 +26,6 @@ use crate::{
 const MAX_DEPTH: usize = 24;
 /// Text up to this long that nests little is parsed on the caller's stack.
 pub(crate) const SHALLOW_BYTES: usize = 512;
-const MAX_VARIABLES: usize = 256;
 
 pub(crate) struct Walk<'a> {
     pub(crate) context: &'a Context,
@@ -35,12 +33,20 @@ pub(crate) struct Walk<'a> {
     /// What the command itself has put in files.
     files: HashMap<String, String>,
     functions: HashMap<String, Rc<rable::Node>>,
+    copies: Vec<Copy>,
+    /// They run last, with the variables of that time.
+    traps: Vec<String>,
+    aliases: HashMap<String, String>,
     pub(crate) found: Judgement,
     shape: DefaultHasher,
     /// Whether the allowlist covers the simple command that we are in.
     allowed: bool,
-    /// The function that is being defined, and how often it starts itself without waiting.
-    function: Option<(String, usize)>,
+    /// Whether the glob that covers it has no wildcard.
+    is_exact: bool,
+    /// Whether it also covers what that command starts. `git *` is not meant for a git alias.
+    hands_down: bool,
+    /// The function that is being defined, how often it surely calls itself, and whether it forks to.
+    function: Option<(String, usize, bool)>,
     forking: bool,
     depth: usize,
     /// How many more bytes may be parsed or expanded, so that the time is linear.
@@ -50,30 +56,16 @@ pub(crate) struct Walk<'a> {
     needs_room: bool,
 }
 
-/// What a subshell gets a copy of.
-#[derive(Clone)]
-pub(crate) struct Place {
-    pub(crate) folder: Rc<str>,
-    variables: Rc<HashMap<String, String>>,
-    /// Whether it is another machine or container than the one that the command starts in.
-    pub(crate) remote: bool,
-    /// Whether it is as another user.
-    elevated: bool,
-    /// Whether the command has gone to the folder by its full path.
-    is_named: bool,
-}
-
 impl<'a> Walk<'a> {
     pub(crate) fn new(context: &'a Context, len: usize, roomy: bool) -> Self {
         Self {
             context,
-            place: Place {
-                folder: context.folder.as_str().into(),
-                variables: Rc::default(),
-                remote: false,
-                elevated: false,
-                is_named: false,
-            },
+            place: Place::new(&context.folder, context.is_contained),
+            copies: Vec::new(),
+            traps: Vec::new(),
+            aliases: HashMap::new(),
+            hands_down: true,
+            is_exact: false,
             files: HashMap::new(),
             functions: HashMap::new(),
             found: Judgement::default(),
@@ -91,10 +83,7 @@ impl<'a> Walk<'a> {
     /// `None` if it takes more stack than the caller's.
     pub(crate) fn subject(mut self, subject: &Subject) -> Option<Judgement> {
         match subject {
-            Subject::Script(text) => {
-                self.whole_text(text);
-                self.script(text, "");
-            }
+            Subject::Script(text) => drop(self.subshell(|walk| walk.script(text, ""))),
             Subject::Argv(words) => drop(self.simple(words, "")),
             Subject::Code(language, source) => self.code(*language, source, ""),
             Subject::Read(_) | Subject::Write(_) => {}
@@ -112,7 +101,7 @@ impl<'a> Walk<'a> {
     }
 
     pub(crate) fn flag(&mut self, rule: &Rule) {
-        let contained = self.context.is_contained && rule.is_local && !self.place.remote;
+        let contained = self.place.contained && rule.is_local;
         let forbidden = || {
             self.context
                 .deny
@@ -156,32 +145,6 @@ impl<'a> Walk<'a> {
         result
     }
 
-    /// Does `work` in a copy of the place.
-    pub(crate) fn subshell<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let place = self.place.clone();
-        let result = work(self);
-        self.place = place;
-        result
-    }
-
-    /// Does `work`, which may or may not happen. What it changes is then not known.
-    fn perhaps<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.place.clone();
-        let result = work(self);
-        if self.place.folder != before.folder {
-            self.place.folder = String::from(UNKNOWN).into();
-        }
-        if !Rc::ptr_eq(&self.place.variables, &before.variables) {
-            for (name, value) in Rc::make_mut(&mut self.place.variables) {
-                // One that was not set is either this or empty.
-                if before.variables.get(name).is_some_and(|old| old != value) {
-                    *value = crate::marks::derived(UNKNOWN, [&**value]);
-                }
-            }
-        }
-        result
-    }
-
     /// Follows shell text that reads `input`, and returns what it prints.
     pub(crate) fn script(&mut self, text: &str, input: &str) -> String {
         let (substitutions, openings) = nesting(text);
@@ -190,6 +153,7 @@ impl<'a> Walk<'a> {
         if substitutions > MAX_DEPTH || !self.spend(text.len()) {
             return UNKNOWN.into();
         }
+        self.whole_text(text);
         match rable::parse(text, true) {
             Ok(nodes) => self.deeper(|walk| walk.sequence(&nodes, input)),
             Err(_) => {
@@ -197,51 +161,6 @@ impl<'a> Walk<'a> {
                 UNKNOWN.into()
             }
         }
-    }
-
-    pub(crate) fn set(&mut self, name: &str, value: String) {
-        let variables = Rc::make_mut(&mut self.place.variables);
-        if variables.len() < MAX_VARIABLES
-            || variables.contains_key(name)
-            || among(name, "HOME PWD TMPDIR")
-        {
-            variables.insert(name.into(), value);
-        }
-    }
-
-    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
-        let given = || {
-            self.context.variables.get(name).filter(|_| !self.place.remote).map(|value| &**value)
-        };
-        self.place.variables.get(name).map(|value| &**value).or_else(|| match name {
-            "HOME" => given().or(Some(&self.context.home)),
-            "PWD" => Some(&self.place.folder),
-            "IFS" => Some(" "),
-            "TMPDIR" => given().or(Some("/tmp")),
-            "KEYFOLD_HOME" => self.context.own_home.as_deref(),
-            _ => given(),
-        })
-    }
-
-    pub(crate) fn path(&self, word: &str) -> String {
-        paths::resolve(word, &self.place.folder)
-    }
-
-    /// Whether the command itself says that `word` is in a temporary folder. That the caller happens
-    /// to work in one makes nothing disposable.
-    pub(crate) fn is_scratch(&self, word: &str) -> bool {
-        let path = self.linked(word).unwrap_or_else(|| self.path(word));
-        (word.starts_with('/') || self.place.is_named) && self.context.is_temporary(&path)
-    }
-
-    /// Where `word` really leads, if that can be known and is not where it seems to.
-    pub(crate) fn linked(&self, word: &str) -> Option<String> {
-        let path = self.path(word);
-        let knowable =
-            self.context.is_here && !self.place.remote && is_known(&path) && is_known(word);
-        let through = Path::new(&*self.place.folder).join(word);
-        let real = (knowable && !path.starts_with("/dev/")).then(|| paths::real(&through))?;
-        real.into_os_string().into_string().ok().filter(|real| *real != path)
     }
 }
 

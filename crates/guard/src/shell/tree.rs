@@ -2,7 +2,7 @@
 
 use rable::{ListItem, ListOperator, Node, NodeKind};
 
-use super::Walk;
+use super::{Walk, place::is_grave};
 use crate::{
     args::among,
     marks::{OUTPUT, UNKNOWN, UNSET, is_known},
@@ -27,7 +27,14 @@ impl Walk<'_> {
         let simple = matches!(nodes, [Node { kind: NodeKind::Command { .. }, .. }]);
         let allowed = self.allowed;
         self.allowed &= simple;
-        let output = nodes.iter().map(|node| self.node(node, input)).collect();
+        let statement = |node: &Node| {
+            let output = self.node(node, input);
+            if !matches!(node.kind, NodeKind::List { .. }) {
+                self.go_on_regardless();
+            }
+            output
+        };
+        let output = nodes.iter().map(statement).collect();
         self.allowed = allowed;
         output
     }
@@ -70,7 +77,14 @@ impl Walk<'_> {
             }
             While { condition, body, redirects } | Until { condition, body, redirects } => self
                 .redirected(redirects, input, |walk, input| {
-                    walk.node(condition, input) + &walk.perhaps(|walk| walk.node(body, input))
+                    let before = walk.place.variables.clone();
+                    let output =
+                        walk.node(condition, input) + &walk.perhaps(|walk| walk.node(body, input));
+                    // A later turn sees what this one has set.
+                    if before != walk.place.variables {
+                        walk.perhaps(|walk| walk.node(body, input));
+                    }
+                    output
                 }),
             For { var, words, body, redirects } | Select { var, words, body, redirects } => self
                 .redirected(redirects, input, |walk, input| {
@@ -113,7 +127,7 @@ impl Walk<'_> {
                 self.node(left, input) + &self.node(right, input)
             }
             CondTerm { value, .. } => {
-                self.embedded(value);
+                self.embedded(&value.replace("<(", "$(").replace(">(", "$("));
                 String::new()
             }
             Empty | Comment { .. } => String::new(),
@@ -146,15 +160,20 @@ impl Walk<'_> {
             let chained = |(operator, _): &(Option<ListOperator>, _)| {
                 matches!(operator, Some(ListOperator::And | ListOperator::Or))
             };
+            let mut is_caught = false;
             self.perhaps(|walk| {
                 while let Some((operator, item)) = steps.next_if(chained) {
                     walk.note(operator == Some(ListOperator::And));
+                    is_caught |= operator == Some(ListOperator::Or);
                     output += &match operator {
                         Some(ListOperator::And) => walk.item(item, input),
                         _ => walk.perhaps(|walk| walk.item(item, input)),
                     };
                 }
             });
+            if !is_caught {
+                self.go_on_regardless();
+            }
         }
         output
     }
@@ -172,8 +191,11 @@ impl Walk<'_> {
     fn each(&mut self, name: &str, words: Option<&[Node]>, body: &Node, input: &str) -> String {
         let mut values: Vec<_> =
             words.map_or_else(|| vec![UNKNOWN.into()], |words| self.words(words));
-        if values.len() > UNROLLED || values.is_empty() || self.function.is_some() {
-            values = vec![crate::marks::derived(UNKNOWN, values.iter().map(|value| &**value))];
+        if values.len() > UNROLLED || values.is_empty() {
+            let rest = crate::marks::derived(UNKNOWN, values.iter().map(|value| &**value));
+            values.retain(|value| is_grave(self.context, value));
+            values.truncate(UNROLLED);
+            values.push(rest);
         }
         let mut turn = |value| {
             self.set(name, value);
@@ -184,14 +206,18 @@ impl Walk<'_> {
 
     /// A body is judged where it is defined too, since it may be called from out of sight.
     fn function(&mut self, name: &str, body: &Node) -> String {
-        let outer = (self.function.replace((name.into(), 0)), std::mem::take(&mut self.forking));
+        let outer =
+            (self.function.replace((name.into(), 0, false)), std::mem::take(&mut self.forking));
         self.functions.remove(name);
         self.subshell(|walk| {
             walk.set_arguments(&[UNSET.into(), UNSET.into()]);
             walk.node(body, "")
         });
         self.functions.insert(name.into(), body.clone().into());
-        self.flag_if(self.function.as_ref().is_some_and(|(_, forks)| *forks >= 2), &FORK_BOMB);
+        self.flag_if(
+            self.function.as_ref().is_some_and(|(_, calls, forks)| *calls >= 2 && *forks),
+            &FORK_BOMB,
+        );
         (self.function, self.forking) = outer;
         String::new()
     }
@@ -222,8 +248,14 @@ impl Walk<'_> {
             let talks =
                 among(program, super::launchers::SHELLS) || (program == "exec" && words.len() == 1);
             self.flag_if(streams.has_socket && talks, &REVERSE_SHELL);
-            if let Some((name, forks)) = &mut self.function {
-                *forks += usize::from(self.forking && *name == words[0]);
+            if let Some((_, calls, forks)) =
+                self.function.as_mut().filter(|(name, ..)| *name == words[0])
+            {
+                (*calls, *forks) = (*calls + 1, *forks || self.forking);
+            }
+            if words == ["exec"] && is_known(&input) {
+                // It becomes the input of whatever follows, which may be a shell.
+                self.subshell(|walk| walk.payload(&input, "", true));
             }
             if !assigned.is_empty() {
                 words.splice(..0, [String::from("env")].into_iter().chain(assigned));
@@ -256,10 +288,10 @@ impl Walk<'_> {
         let mut streams = Streams::default();
         for redirect in redirects {
             match &redirect.kind {
-                NodeKind::HereDoc { content, quoted, .. } => {
+                NodeKind::HereDoc { content, quoted, fd, .. } => {
                     self.note("<<");
-                    streams.input =
-                        Some(if *quoted { content.clone() } else { self.embedded(content) });
+                    let content = if *quoted { content.clone() } else { self.embedded(content) };
+                    self.attach(&mut streams, *fd, content);
                 }
                 NodeKind::Redirect { op, target, fd, .. } => {
                     self.note(op);
@@ -267,8 +299,11 @@ impl Walk<'_> {
                     streams.has_socket |=
                         target.starts_with("/dev/tcp/") || target.starts_with("/dev/udp/");
                     match op.as_str() {
-                        "<<<" => streams.input = Some(target + "\n"),
-                        "<" => streams.input = Some(self.read(&target)),
+                        "<<<" => self.attach(&mut streams, *fd, target + "\n"),
+                        "<" => {
+                            let content = self.read(&target);
+                            self.attach(&mut streams, *fd, content);
+                        }
                         _ if op.contains('&')
                             && op != "&>"
                             && op != "&>>"
@@ -286,6 +321,14 @@ impl Walk<'_> {
             }
         }
         streams
+    }
+
+    fn attach(&mut self, streams: &mut Streams, fd: i32, content: String) {
+        if fd > 0 {
+            self.fill(&format!("/dev/fd/{fd}"), content, false)
+        } else {
+            streams.input = Some(content)
+        }
     }
 
     fn deliver(&mut self, streams: Streams, output: String) -> String {
