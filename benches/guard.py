@@ -6,10 +6,11 @@ import subprocess
 import sys
 import time
 
+from tools.approval import detect_dangerous_command, detect_hardline_command
+
 import corpus
 import harmless
 from timing import seconds, table
-from tools.approval import detect_dangerous_command, detect_hardline_command
 
 
 def ours(commands: list[str]) -> list[float]:

@@ -19,7 +19,7 @@ KEYFOLD = corpus.ROOT / "target" / "release" / "keyfold"
 FOLDERS = ["/usr/bin", "/usr/sbin", "/usr/share", "/usr/lib", "/usr/local", "/var/lib/dpkg/info"]
 SHELL = re.compile(rb"#! ?/(usr/)?bin/(env )?(ba)?sh\b")
 HEREDOC = re.compile(r"<<-?\s*[\'\"\\]?(\w+)")
-MOST = 0.05
+MOST = 0.04
 
 
 def files() -> Iterator[Path]:

@@ -24,7 +24,7 @@ const TEMPORARIES: &str =
     "mkdtemp mkdtempSync TemporaryDirectory mktmpdir tempdir gettempdir tmpdir";
 /// Names that only build a path or a string from what they are given.
 const BUILDERS: &str = "os path pathlib Path Pathname File Dir new join resolve expanduser expand_path abspath str String \
-    require process shlex split list sys await strip";
+    process shlex split list sys await strip";
 
 struct Program<'w, 'a, 't> {
     walk: &'w mut Walk<'a>,
@@ -215,6 +215,15 @@ impl<'t> Program<'_, '_, 't> {
                 }
                 Name("stdin" | "STDIN") => value += self.input,
                 Name("tempfile") => {}
+                // The module's name is no part of the value.
+                Name("require" | "__import__" | "import_module")
+                    if let [Sign('('), Text(module), Sign(')'), after @ ..] = rest =>
+                {
+                    value.extend(
+                        among(module, "urllib.request requests https http").then_some(DOWNLOAD),
+                    );
+                    rest = after;
+                }
                 Name(name) if let Some(known) = self.values.get(name) => value += known,
                 Name(name) if among(name, TEMPORARIES) => value = "/tmp/tmp.XXXXXXXXXX".into(),
                 Name(name) if among(name, DOWNLOADERS) => value.push(DOWNLOAD),

@@ -57,7 +57,7 @@ impl<'a> Lexer<'a> {
                 }
                 '/' if self.language != Python
                     && self.expects_value()
-                    && after.split('\n').next().is_some_and(|line| line.contains('/')) =>
+                    && after.matches(['/', '\n']).next() == Some("/") =>
                 {
                     delimited(rest).1
                 }

@@ -107,7 +107,9 @@ impl Walk<'_> {
         let is_destructive = |arg: &String| {
             let path = self.path(arg);
             let forced = arg.strip_prefix('-').is_some_and(|flags| {
-                flags.contains(['r', 'R']) && flags.chars().all(|c| "rRfv".contains(c))
+                flags.len() > 1
+                    && flags.contains(['r', 'R'])
+                    && flags.chars().all(|c| "rRfv".contains(c))
             });
             forced
                 || among(arg, DESTRUCTIVE)
