@@ -9,6 +9,7 @@ import difflib
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import corpus
@@ -32,9 +33,17 @@ def changed_lines(path: Path) -> list[bytes]:
     ]
 
 
+def trees() -> dict[str, list[Path]]:
+    """Of Rust, only the locked crates: the cache may also have a secret scanner's test keys."""
+    packages = tomllib.loads((corpus.ROOT / "Cargo.lock").read_text())["package"]
+    locked = {f"{package['name']}-{package['version']}" for package in packages}
+    found = corpus.source_trees()
+    return found | {"Rust": [path for path in found["Rust"] if locked.intersection(path.parts)]}
+
+
 def main() -> None:
     all_lines = all_changed = 0
-    for language, files in corpus.source_trees().items():
+    for language, files in trees().items():
         total = changed = in_urls = 0
         for start in range(0, len(files), BATCH):
             batch = files[start : start + BATCH]
