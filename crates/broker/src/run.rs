@@ -81,8 +81,8 @@ impl Broker {
     ///
     /// # Errors
     ///
-    /// If the profile does not load or is suspended, the guard chain refuses, the audit log cannot be written, the command
-    /// cannot be started, or its output cannot be passed on.
+    /// If the profile does not load or is suspended, the guard chain refuses, the audit log cannot
+    /// be written, the command cannot be started, or its output cannot be passed on.
     pub async fn run(
         &self,
         request: Request,

@@ -64,8 +64,7 @@ impl std::fmt::Debug for Spelling {
 
 impl EnvFile {
     pub(crate) fn parse(text: Text) -> Result<Self, StoreError> {
-        let entries = dotenv::parse(text.as_str())
-            .map_err(|error| StoreError::Dotenv { path: text.origin().to_path_buf(), error })?;
+        let entries = text.dotenv()?;
         Ok(Self { text, entries, last: None, changed: BTreeMap::new(), added: Vec::new() })
     }
 

@@ -4,8 +4,8 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     hash::{DefaultHasher, Hasher},
-    io::{self, Read},
-    os::unix::fs::{DirBuilderExt, FileExt},
+    io,
+    os::unix::fs::DirBuilderExt,
     path::PathBuf,
 };
 
@@ -140,26 +140,17 @@ impl Store for FileStore {
         pool: &str,
         update: &mut dyn FnMut(&mut Picks),
     ) -> Result<(), StoreError> {
-        let path = self.picks_file(profile);
-        let mut file = files::lock(&path)?;
-        // Written in place and not synced, since every command may come here. A torn file only
-        // starts the counts again.
-        let mut count = || -> io::Result<()> {
-            let mut old = Vec::new();
-            file.read_to_end(&mut old)?;
-            let mut all = serde_json::from_slice(&old)
-                .unwrap_or(PicksFile { version: PICKS_VERSION, pools: BTreeMap::new() });
+        files::update_in_place(&self.picks_file(profile), |old| {
+            let mut all =
+                old.unwrap_or(PicksFile { version: PICKS_VERSION, pools: BTreeMap::new() });
             if all.version > PICKS_VERSION {
                 return Err(io::Error::other(
                     "it is from a newer keyfold\nhint: upgrade, or delete it",
                 ));
             }
             update(all.pools.entry(pool.into()).or_default());
-            let mut new = serde_json::to_vec(&all)?;
-            new.resize(new.len().max(old.len()), b' ');
-            file.write_all_at(&new, 0)
-        };
-        count().map_err(StoreError::io("write", &path))
+            Ok(all)
+        })
     }
 }
 

@@ -4,13 +4,13 @@ use std::{
     fs::{self, DirBuilder, File, OpenOptions},
     hash::{Hash, Hasher},
     io::{self, Read},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
     path::Path,
 };
 
 use keyfold_core::dotenv::MAX_BYTES;
 use rustix::{fs::OFlags, io::Errno};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use zeroize::Zeroizing;
 
 use crate::{Document, StoreError, Text};
@@ -98,13 +98,30 @@ pub fn open_append(path: &Path) -> Result<File, StoreError> {
 }
 
 /// Opens such a file to read and write, and waits to be the only one that holds it.
+pub(crate) fn lock(path: &Path) -> Result<File, StoreError> {
+    let file = open_private(path, OpenOptions::new().write(true))?;
+    file.lock().map_err(StoreError::io("lock", path)).map(|()| file)
+}
+
+/// Changes a small JSON file of counts under its lock, in place and with no sync, since any command
+/// may do so. `update` gets `None` if the file is new or torn.
 ///
 /// # Errors
 ///
-/// If it cannot be opened, made or locked.
-pub fn lock(path: &Path) -> Result<File, StoreError> {
-    let file = open_private(path, OpenOptions::new().write(true))?;
-    file.lock().map_err(StoreError::io("lock", path)).map(|()| file)
+/// If it cannot be locked or written, or `update` fails.
+pub fn update_in_place<T: Serialize + DeserializeOwned>(
+    path: &Path,
+    update: impl FnOnce(Option<T>) -> io::Result<T>,
+) -> Result<(), StoreError> {
+    let mut file = lock(path)?;
+    let rewrite = || {
+        let mut old = Vec::new();
+        file.read_to_end(&mut old)?;
+        let mut new = serde_json::to_vec(&update(serde_json::from_slice(&old).ok())?)?;
+        new.resize(new.len().max(old.len()), b' ');
+        file.write_all_at(&new, 0)
+    };
+    rewrite().map_err(StoreError::io("write", path))
 }
 
 fn open_private(path: &Path, options: &mut OpenOptions) -> Result<File, StoreError> {

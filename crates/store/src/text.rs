@@ -3,7 +3,7 @@
 use std::{fmt, ops::Range, path::Path, sync::Arc};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
-use keyfold_core::dotenv::MAX_BYTES;
+use keyfold_core::dotenv::{self, MAX_BYTES};
 use serde::{Deserialize, de::DeserializeOwned};
 use zeroize::Zeroizing;
 
@@ -72,6 +72,16 @@ impl Text {
     /// The bytes, as they are stored.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// Reads it as a `.env`.
+    ///
+    /// # Errors
+    ///
+    /// If a line is not valid.
+    pub fn dotenv(&self) -> Result<Vec<dotenv::Entry>, StoreError> {
+        dotenv::parse(&self.text)
+            .map_err(|error| StoreError::Dotenv { path: self.origin.to_path_buf(), error })
     }
 
     /// Reads it as JSON.

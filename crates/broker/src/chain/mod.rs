@@ -148,13 +148,7 @@ impl Chain<'_> {
                 Subject::Code(..) => "check.code",
                 _ => "check",
             };
-            let (subject, session) =
-                (Some(command::cut(self.masked(subject))), self.session.clone());
-            self.broker.audit().append(&assessment.stamp(Record {
-                subject,
-                session,
-                ..self.broker.record(profile.name(), action)
-            }))?;
+            self.record(profile, action, self.masked(subject), &assessment)?;
         }
         Ok(assessment)
     }
@@ -168,6 +162,18 @@ impl Chain<'_> {
             }
         }
         self
+    }
+
+    fn record(
+        &self,
+        profile: &Profile,
+        action: &str,
+        masked: String,
+        assessment: &Assessment,
+    ) -> Result<(), BrokerError> {
+        let (subject, session) = (Some(command::cut(masked)), self.session.clone());
+        let record = Record { subject, session, ..self.broker.record(profile.name(), action) };
+        self.broker.audit().append(&assessment.stamp(record))
     }
 
     fn masked(&self, subject: &Subject) -> String {
@@ -283,12 +289,7 @@ impl Chain<'_> {
             grant_life: self.approvals.grant_life(false),
         };
         // The wait may end with this process, and no answer to record.
-        let (subject, session) = (Some(command::cut(masked.clone())), self.session.clone());
-        self.broker.audit().append(&assessment.stamp(Record {
-            subject,
-            session,
-            ..self.broker.record(profile.name(), "run.ask")
-        }))?;
+        self.record(profile, "run.ask", masked, &assessment)?;
         let (verdict, by) = match approver.ask(&alert) {
             None => (Verdict::Deny, "timeout"),
             Some(decision) if decision == Decision::Deny || !alert.choices.contains(&decision) => {

@@ -1,15 +1,11 @@
 //! The external scanner, tirith. It is run as a program, offline, and its exit code is the verdict.
 
-use std::{
-    io::{self, Read},
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use keyfold_guard::{Finding, Judgement, Level, text};
 use keyfold_pool::now;
 use keyfold_redact::Redactor;
-use keyfold_store::{Helper, Home, ScannerSettings, files};
+use keyfold_store::{Helper, Home, ScannerSettings, StoreError, files};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -172,16 +168,12 @@ impl Scanner {
     }
 
     /// Any verdict closes the breaker. A failure after its pause opens it again.
-    fn count(&self, failed: bool) -> io::Result<()> {
-        let (mut file, mut old) =
-            (files::lock(&self.breaker_file()).map_err(io::Error::other)?, Vec::new());
-        file.read_to_end(&mut old)?;
-        let before: Breaker = serde_json::from_slice(&old).unwrap_or_default();
-        let failures = if failed { before.failures.saturating_add(1) } else { 0 };
-        let mut new =
-            serde_json::to_vec(&Breaker { version: VERSION, failures, retry_at: now() + PAUSE })?;
-        new.resize(new.len().max(old.len()), b' ');
-        file.write_all_at(&new, 0)
+    fn count(&self, failed: bool) -> Result<(), StoreError> {
+        files::update_in_place(&self.breaker_file(), |before: Option<Breaker>| {
+            let failures =
+                if failed { before.unwrap_or_default().failures.saturating_add(1) } else { 0 };
+            Ok(Breaker { version: VERSION, failures, retry_at: now() + PAUSE })
+        })
     }
 }
 

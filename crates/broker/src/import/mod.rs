@@ -5,7 +5,7 @@ mod merge;
 
 use std::path::{Path, PathBuf};
 
-use keyfold_core::{ProfileName, Secret, dotenv};
+use keyfold_core::{ProfileName, Secret};
 use keyfold_store::{Job, StoreError, Text, files};
 use serde::Serialize;
 
@@ -145,10 +145,7 @@ impl Broker {
 }
 
 fn variables(text: &Text) -> Result<Vec<(String, Secret)>, StoreError> {
-    let entries = dotenv::parse(text.as_str());
-    let entries =
-        entries.map_err(|error| StoreError::Dotenv { path: text.origin().to_path_buf(), error })?;
-    Ok(last_of_each(entries.into_iter().map(|entry| (entry.name, entry.value)).collect()))
+    Ok(last_of_each(text.dotenv()?.into_iter().map(|entry| (entry.name, entry.value)).collect()))
 }
 
 /// dotenvy's errors quote the line, so only its position is passed on.
