@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use keyfold_core::ProfileName;
-use keyfold_store::{Document, Link};
+use keyfold_core::{ProfileName, Secret};
+use keyfold_sandbox::local::remove_workspace;
+use keyfold_store::{Document, FilePath, Link, Policy, RandomId, StoreError, Text, files};
 
 use crate::{Broker, BrokerError};
 
@@ -19,14 +20,23 @@ impl Broker {
         self.changed(name, "profile.create", None).map(|()| env)
     }
 
-    /// Removes a profile and its links. Linked folders and its audit log stay.
+    /// Removes a profile with its links, tokens and workspace. Linked folders and its audit log stay.
     ///
     /// # Errors
     ///
     /// If it does not exist or the home cannot be written.
     pub fn delete_profile(&self, name: &ProfileName) -> Result<(), BrokerError> {
+        let id = self.profile_id(name)?;
         self.profiles.delete(name)?;
-        self.changed(name, "profile.delete", None)
+        self.changed(name, "profile.delete", None)?;
+        let Some(id) = id else { return Ok(()) };
+        for token in self.home.tokens()?.iter().flatten() {
+            if token.profile_id == Some(id) && token.is_of(name) {
+                self.home.revoke_token(&token.id, |_| true)?;
+            }
+        }
+        let workspace = self.workspace(name, id)?;
+        Ok(remove_workspace(&workspace).map_err(StoreError::io("remove", workspace))?)
     }
 
     /// Sets a profile's policy from a file.
@@ -35,11 +45,90 @@ impl Broker {
     ///
     /// If the file is not a valid policy; the old one then stays.
     pub fn apply_policy(&self, name: &ProfileName, file: &Path) -> Result<(), BrokerError> {
-        self.profiles.apply_policy(name, file)?;
+        self.profiles.apply_policy(name, &files::read(file)?)?;
         self.changed(name, "profile.apply", Some(&file.to_string_lossy()))
     }
 
-    /// Stops or resumes the release of a profile's values. Running commands go on.
+    /// Makes the profile if there is none, and gives it this policy if there is one. Returns whether
+    /// it was made.
+    ///
+    /// # Errors
+    ///
+    /// If the policy is not valid, which changes nothing, or the home cannot be written.
+    pub fn put_profile(
+        &self,
+        name: &ProfileName,
+        policy: Option<&Text>,
+    ) -> Result<bool, BrokerError> {
+        policy.map(Policy::parse).transpose()?;
+        let is_new = match self.create_profile(name) {
+            Err(BrokerError::Store(StoreError::ProfileExists(_))) => false,
+            made => made.map(|_| true)?,
+        };
+        if let Some(policy) = policy {
+            self.profiles.apply_policy(name, policy)?;
+            self.changed(name, "profile.apply", None)?;
+        }
+        Ok(is_new)
+    }
+
+    /// A profile's `profile.toml`, valid or not, and whether it is suspended.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile.
+    pub fn profile_standing(&self, name: &ProfileName) -> Result<(Text, bool), BrokerError> {
+        Ok((self.profiles.text(name, Document::Policy)?, self.profiles.is_suspended(name)?))
+    }
+
+    /// A profile's id, if it has needed one yet and that can be read.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile.
+    pub fn profile_id(&self, name: &ProfileName) -> Result<Option<RandomId>, BrokerError> {
+        match self.profiles.id(name) {
+            Err(error @ StoreError::UnknownProfile { .. }) => Err(error.into()),
+            // A damaged id must not keep a profile from being managed.
+            id => Ok(id.unwrap_or_default()),
+        }
+    }
+
+    /// A profile's credential files, with their sizes.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile.
+    pub fn stored_files(&self, name: &ProfileName) -> Result<Vec<(FilePath, u64)>, BrokerError> {
+        Ok(self.profiles.stored_files(name)?)
+    }
+
+    /// Stores a credential file.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or it cannot be written there.
+    pub fn put_file(
+        &self,
+        name: &ProfileName,
+        path: &FilePath,
+        content: &Secret,
+    ) -> Result<(), BrokerError> {
+        self.profiles.put_file(name, path, content)?;
+        self.changed(name, "files.add", Some(&path.to_string()))
+    }
+
+    /// Removes a credential file.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile or file.
+    pub fn remove_file(&self, name: &ProfileName, path: &FilePath) -> Result<(), BrokerError> {
+        self.profiles.remove_file(name, path)?.then_some(()).ok_or(BrokerError::NoSuchFile)?;
+        self.changed(name, "files.remove", Some(&path.to_string()))
+    }
+
+    /// Stops or resumes the release of a profile's values. A gateway ends its running commands.
     ///
     /// # Errors
     ///

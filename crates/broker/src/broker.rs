@@ -1,7 +1,10 @@
-use std::path::PathBuf;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use keyfold_core::{ProfileName, Scope};
-use keyfold_store::{FileStore, Home, Link, Profiles};
+use keyfold_store::{FileStore, Home, Link, Profiles, Settings};
 
 use crate::{
     BrokerError, Outline, Profile,
@@ -15,9 +18,12 @@ use crate::{
 pub struct Broker {
     pub(crate) home: Home,
     pub(crate) profiles: Profiles,
-    audit: AuditLog,
-    pub(crate) scanner: Scanner,
-    caller: String,
+    pub(crate) audit: AuditLog,
+    pub(crate) scanner: Arc<Scanner>,
+    settings: Arc<Settings>,
+    pub(crate) launcher: Arc<Path>,
+    caller: Arc<str>,
+    token: Option<Arc<str>>,
     pub(crate) defers_signals: bool,
 }
 
@@ -30,10 +36,16 @@ impl Broker {
     pub fn open(home: Home) -> Result<Self, BrokerError> {
         let settings = home.settings()?;
         let audit = AuditLog::new(home.state().join("audit"), settings.audit_rotate_bytes());
-        let profiles =
-            Profiles::new(home.clone(), FileStore::new(home.clone()), settings.profile_defaults);
+        let profiles = Profiles::new(
+            home.clone(),
+            FileStore::new(home.clone()),
+            settings.profile_defaults.clone(),
+        );
         Ok(Self {
-            scanner: Scanner::new(settings.scanner, home.clone()),
+            scanner: Scanner::new(settings.scanner.clone(), home.clone()).into(),
+            settings: settings.into(),
+            launcher: Path::new("keyfold").into(),
+            token: None,
             home,
             profiles,
             audit,
@@ -56,6 +68,20 @@ impl Broker {
         Self { caller: caller.into(), ..self }
     }
 
+    /// Names the gateway token that asks, by its id, in audit records.
+    #[must_use]
+    pub fn with_token(self, id: &str) -> Self {
+        Self { token: Some(id.into()), ..self }
+    }
+
+    /// Names the program that starts local sandboxes: `keyfold` of this version, or one whose `main`
+    /// begins with [`serve_as_launcher`](crate::serve_as_launcher). By default it is the `keyfold`
+    /// on the `PATH`.
+    #[must_use]
+    pub fn launching_with(self, program: &Path) -> Self {
+        Self { launcher: program.into(), ..self }
+    }
+
     /// Makes HUP, INT and TERM wait while a login is refreshed, since a token that is spent and not
     /// saved is lost. It is for a short-lived program with no signal handlers of its own.
     #[must_use]
@@ -72,6 +98,11 @@ impl Broker {
     /// The home.
     pub fn home(&self) -> &Home {
         &self.home
+    }
+
+    /// Its `keyfold.toml`, as it was when the broker was opened.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// The audit log.
@@ -123,18 +154,25 @@ impl Broker {
     ///
     /// If the profile does not load or is suspended, or the audit record cannot be written.
     pub fn scope(&self, name: &ProfileName) -> Result<Scope, BrokerError> {
-        let mut profile = self.profile(name)?;
+        let profile = self.profile(name)?;
         self.release(&profile, &self.record(name, "scope"))?;
         Ok(Scope::new(name.clone(), profile.values(&self.pools(name))?.set))
     }
 
     pub(crate) fn record(&self, profile: &ProfileName, action: &str) -> Record {
-        Record::new(profile.as_str(), &self.caller, action)
+        self.record_in(profile.as_str(), action)
     }
 
     /// A record of something that concerns every profile. No profile can have its log's name.
     pub(crate) fn home_record(&self, action: &str) -> Record {
-        Record::new("_home", &self.caller, action)
+        self.record_in("_home", action)
+    }
+
+    fn record_in(&self, log: &str, action: &str) -> Record {
+        Record {
+            token: self.token.as_deref().map(Into::into),
+            ..Record::new(log, &self.caller, action)
+        }
     }
 
     /// Records a change that has been made.

@@ -2,7 +2,8 @@ use std::{ffi::OsString, fmt, path::PathBuf};
 
 use keyfold_core::process_env;
 use keyfold_guard::Subject;
-use keyfold_redact::{Policy, Redactor};
+use keyfold_redact::Redactor;
+use keyfold_sandbox::local::Plan;
 
 /// How much of a command the audit log keeps.
 const MAX_SHOWN: usize = 4096;
@@ -17,10 +18,16 @@ pub enum Command {
 }
 
 impl Command {
-    pub(crate) fn argv(&self) -> Vec<OsString> {
+    pub(crate) fn argv(&self, is_confined: bool) -> Vec<OsString> {
+        let shell = || match is_confined {
+            true => Plan::shell().into(),
+            false => find("bash").unwrap_or_else(|| "/bin/sh".into()),
+        };
         match self {
             Self::Argv(argv) => argv.clone(),
-            Self::Script(text) => vec![shell().into(), "-c".into(), "--".into(), text.clone()],
+            Self::Script(text) => {
+                vec![PathBuf::into_os_string(shell()), "-c".into(), "--".into(), text.clone()]
+            }
         }
     }
 
@@ -32,11 +39,6 @@ impl Command {
             }
             Self::Script(text) => Subject::Script(text.to_string_lossy().into()),
         }
-    }
-
-    /// The policy that its output is held to.
-    pub(crate) fn policy(&self) -> Policy {
-        if self.subject().dumps_environment() { Policy::EnvDump } else { Policy::Standard }
     }
 }
 
@@ -87,10 +89,9 @@ pub(crate) fn quote(word: String) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-/// Found by keyfold's own `PATH`, so that a profile's cannot choose or lose the shell.
-fn shell() -> PathBuf {
+/// A program on keyfold's own `PATH`, so that a profile's cannot choose or lose it.
+pub(crate) fn find(program: impl AsRef<std::path::Path>) -> Option<PathBuf> {
     let path = process_env::var("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut candidates = folders.chain(["/bin".into()]).map(|folder| folder.join("bash"));
-    candidates.find(|bash| bash.is_file()).unwrap_or_else(|| "/bin/sh".into())
+    folders.chain(["/bin".into()]).map(|folder| folder.join(&program)).find(|one| one.is_file())
 }

@@ -3,9 +3,9 @@ use std::io;
 use keyfold_core::ProfileName;
 use keyfold_pool::PoolError;
 use keyfold_sandbox::LaunchError;
-use keyfold_store::StoreError;
+use keyfold_store::{Role, StoreError};
 
-use crate::{ImportError, InstallError, Refusal};
+use crate::{ImportError, InstallError, Refusal, Stop};
 
 /// Why the broker did not do what was asked. It never holds a value.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +41,24 @@ pub enum BrokerError {
     Audit(StoreError),
     #[error("{program}: {error}")]
     Launch { program: String, error: LaunchError },
+    #[error("the command was not started: {}", .0.reason)]
+    Stopped(Stop),
+    #[error(
+        "the profile has no sandbox, and the gateway runs nothing without one\nhint: take `sandbox = \"none\"` out of its policy, or set allow_unsandboxed under [gateway]"
+    )]
+    Unsandboxed,
+    #[error("cannot use the cgroup {0}\nhint: see `cgroups` under [sandbox] in keyfold.toml")]
+    Cgroup(io::Error),
+    #[error("a token of the role {} {}", .0.name(), if *.0 == Role::Admin { "is the operator's, and belongs to no profile" } else { "needs a profile" })]
+    TokenOwner(Role),
+    #[error("there is no such token\nhint: see `keyfold token list`")]
+    NoSuchToken,
+    #[error("profile \"{0}\" has been deleted")]
+    Gone(ProfileName),
+    #[error(transparent)]
+    Broken(std::sync::Arc<BrokerError>),
+    #[error("the profile has no such file")]
+    NoSuchFile,
     #[error("cannot pass on the command's output: {0}")]
     Output(io::Error),
 }
@@ -70,6 +88,14 @@ impl BrokerError {
             Self::UnknownSecret { .. } | Self::NotInEnv { .. } => "unknown_secret",
             Self::Audit(_) => "audit",
             Self::Launch { error: LaunchError::NotFound, .. } => "not_found",
+            Self::Launch { error: LaunchError::Unconfined(_), .. }
+            | Self::Unsandboxed
+            | Self::Cgroup(_) => "unconfined",
+            Self::Stopped(stop) => stop.code,
+            Self::TokenOwner(_) | Self::NoSuchToken => "token",
+            Self::NoSuchFile => "file",
+            Self::Gone(_) => "deleted",
+            Self::Broken(cause) => cause.code(),
             Self::Launch { .. } => "launch",
             Self::Output(_) => "output",
         }

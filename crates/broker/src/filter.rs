@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use keyfold_core::process_env;
 use keyfold_redact::{Builder, MIN_LEN, Policy, Redactor, Report, Secrecy, Stream};
-use keyfold_sandbox::{Attach, Launch};
+use keyfold_sandbox::{Attach, Launch, Place};
 use keyfold_store::Glob;
 use tokio::io::AsyncWrite;
 
@@ -95,11 +95,17 @@ impl<'a> Filter<'a> {
         stderr: impl AsyncWrite + Unpin,
     ) -> Result<Outcome, BrokerError> {
         let command = Command::Argv(argv);
-        let policy = if self.policy == Policy::EnvDump { self.policy } else { command.policy() };
+        let policy =
+            if command.subject().dumps_environment() { Policy::EnvDump } else { self.policy };
         let env = process_env::vars().collect();
-        let launch = Launch { argv: command.argv(), env, folder: None, attach: Attach::Foreground };
+        let launch = Launch {
+            argv: command.argv(false),
+            env,
+            place: Place::Host(None),
+            attach: Attach::Foreground,
+        };
         let relay = Relay { redactor: &self.redactor, policy: Some(policy), timeout: None };
-        let result = relay.run(launch, stdout, stderr).await;
+        let result = relay.run(launch, stdout, stderr, std::future::pending()).await;
         if let Some((broker, record)) = self.audit {
             broker.record_end(record, &result)?;
         }

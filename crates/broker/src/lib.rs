@@ -29,10 +29,14 @@ mod error;
 mod filter;
 mod import;
 mod masking;
+mod place;
 mod profile;
 mod relay;
+mod rows;
 mod run;
 mod secrets;
+pub mod tenants;
+mod tokens;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;
@@ -47,16 +51,25 @@ pub use keyfold_core::{
     get_secret, process_env, spawn, spawn_blocking, spawn_thread,
 };
 pub use keyfold_guard as guard;
-pub use keyfold_net::Endpoint;
+pub use keyfold_net::{self as net, Endpoint};
 pub use keyfold_pool as pool;
 pub use keyfold_redact as redact;
-pub use keyfold_sandbox::{Attach, Exit, Interrupt, LaunchError, same_file, widen_pipe};
+pub use keyfold_sandbox::{
+    Attach, Exit, Interrupt, LaunchError, local::serve_as_launcher, same_file, widen_pipe,
+};
 pub use keyfold_store::{
-    Fingerprint, Form, Glob, Grant, Home, KeyPlace, KeyStatus, Link, Policy, ProviderId, Rotation,
-    StoreError, Suppression, Text, UnknownProvider, without_line_ending,
+    FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant, Home, KeyPlace, KeyStatus, Limits,
+    Link, Policy, ProviderId, RandomId, Role, Rotation, Settings, StoreError, Suppression, Text,
+    Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook, files, without_line_ending,
 };
 pub use masking::Masking;
 pub use profile::{Listed, Outline, Profile};
-pub use relay::Outcome;
-pub use run::Request;
+pub use relay::{Outcome, Stop};
+pub use rows::{EntryRow, TokenRow, time};
+pub use run::{Admitted, Request};
 pub use secrets::Changed;
+
+/// Takes a lock whose content no panic can leave half changed.
+pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,6 +1,7 @@
 use std::{
     ops::Deref,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use keyfold_core::{ProfileName, Secret};
@@ -46,6 +47,8 @@ pub(crate) struct Values {
     /// The variables of pools that have no live key.
     pub(crate) unset: Vec<String>,
     pub(crate) notes: Vec<String>,
+    /// The pools that changed in the picking, since a login was refreshed.
+    pub(crate) refreshed: Vec<Roster>,
 }
 
 impl Outline {
@@ -85,6 +88,10 @@ impl Outline {
         })
     }
 
+    pub(crate) fn has_references(&self) -> bool {
+        self.0.variables.iter().any(|one| one.form == Form::Reference)
+    }
+
     pub(crate) fn active(&self) -> impl Iterator<Item = (&Variable, &Secret)> {
         self.valued().filter(|(variable, _)| variable.active)
     }
@@ -117,22 +124,24 @@ impl Profile {
 
     /// Adds its values, those in use first so that their names label the masks.
     pub(crate) fn teach(&self, builder: Builder) -> Builder {
-        let overridden = self.valued().filter(|(variable, _)| !variable.active);
-        let builder =
-            self.active().chain(overridden).fold(builder, |builder, (variable, value)| match self
-                .masking(variable)
-            {
-                _ if variable.removed => {
-                    self.teach_removed(builder.secret(&variable.name, value), &variable.name, value)
-                }
-                Masking::ListedPublic => builder.public(value),
-                masking if masking.is_masked() => builder.secret(&variable.name, value),
-                _ => builder,
-            });
-        self.rosters.iter().fold(builder, |builder, roster| {
-            let name = roster.variable.as_deref().unwrap_or(roster.provider.as_str());
-            roster.secrets().fold(builder, |builder, secret| builder.secret(name, secret))
-        })
+        let public = self.valued().filter(|(variable, _)| {
+            !variable.removed && self.masking(variable) == Masking::ListedPublic
+        });
+        let builder = public.fold(builder, |builder, (_, value)| builder.public(value));
+        self.masked().iter().fold(builder, |builder, (name, value)| builder.secret(name, value))
+    }
+
+    /// Each value that is masked, with its mask's name.
+    pub(crate) fn masked(&self) -> Vec<(&str, Secret)> {
+        let mut masked = Vec::new();
+        for (variable, value) in self.active().chain(self.valued().filter(|(one, _)| !one.active)) {
+            let whole =
+                (variable.removed || self.masking(variable).is_masked()).then(|| value.clone());
+            let part = variable.removed.then(|| self.removed.find_in(value)).flatten();
+            masked.extend(whole.into_iter().chain(part).map(|value| (&*variable.name, value)));
+        }
+        masked.extend(self.rosters.iter().flat_map(pool_secrets));
+        masked
     }
 
     /// Adds the removed value that a variable, which may be from anywhere, is or holds.
@@ -140,23 +149,45 @@ impl Profile {
         self.removed.find_in(value).iter().fold(builder, |builder, part| builder.secret(name, part))
     }
 
-    /// Its variables, with each pool's pick. That may refresh a login, so teach a redactor after it.
-    pub(crate) fn values(&mut self, pools: &Pools) -> Result<Values, BrokerError> {
+    /// Its variables, with each pool's pick.
+    pub(crate) fn values(&self, pools: &Pools) -> Result<Values, BrokerError> {
         let mut values = Values::default();
         values
             .set
             .extend(self.active().map(|(variable, value)| (variable.name.clone(), value.clone())));
-        for roster in &mut self.rosters {
-            let Some(pick) = pools.pick(roster)? else { continue };
+        for before in &self.rosters {
+            let mut roster = before.clone();
+            let Some(pick) = pools.pick(&mut roster)? else { continue };
             values.set.retain(|(name, _)| *name != pick.variable);
             values.notes.extend(pick.note);
             match pick.value {
                 Some(value) => values.set.push((pick.variable, value)),
                 None => values.unset.push(pick.variable),
             }
+            let same = before.members.iter().zip(&roster.members).all(|(a, b)| Arc::ptr_eq(a, b));
+            values.refreshed.extend((!same).then_some(roster));
         }
         Ok(values)
     }
+}
+
+impl Values {
+    /// `redactor`, which knows the profile as it was loaded, and what the picking brought.
+    pub(crate) fn known_to(&self, redactor: Redactor) -> Redactor {
+        if self.refreshed.is_empty() {
+            return redactor;
+        }
+        let fresh = self.refreshed.iter().flat_map(pool_secrets);
+        fresh
+            .fold(redactor.to_builder(), |builder, (name, value)| builder.secret(name, &value))
+            .build()
+    }
+}
+
+/// A redactor can be used to guess what it knows, so a tenant's does not know refresh tokens.
+fn pool_secrets(roster: &Roster) -> impl Iterator<Item = (&str, Secret)> {
+    let name = roster.variable.as_deref().unwrap_or(roster.provider.as_str());
+    roster.secrets(!keyfold_core::is_multiplexing()).map(move |secret| (name, secret.clone()))
 }
 
 impl Deref for Profile {

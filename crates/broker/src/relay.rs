@@ -35,6 +35,25 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// For a person: the checks that it ran without.
     pub warnings: Vec<String>,
+    /// Why it was killed, if keyfold killed it for anything but its time.
+    pub stopped: Option<Stop>,
+}
+
+/// Why keyfold killed a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// A name that stays the same between versions, as the audit log gives it.
+    pub code: &'static str,
+    /// For a person.
+    pub reason: &'static str,
+}
+
+impl Stop {
+    /// It filled its workspace.
+    pub const FULL: Self = Self {
+        code: "workspace_full",
+        reason: "the workspace or its disk is full; until there is room, commands can only read and delete",
+    };
 }
 
 impl Outcome {
@@ -59,13 +78,19 @@ impl Relay<'_> {
         launch: Launch,
         stdout: impl AsyncWrite + Unpin,
         stderr: impl AsyncWrite + Unpin,
+        stop: impl Future<Output = Stop>,
     ) -> Result<Outcome, BrokerError> {
+        let mut stop = std::pin::pin!(stop);
         let program = launch.argv.first().cloned().unwrap_or_default();
-        let Started { mut process, stdout: out, stderr: err } =
-            launch.start().map_err(|error| {
-                let program = self.redactor.redact_command(program.as_bytes());
-                BrokerError::Launch { program: program.escape_debug().to_string(), error }
-            })?;
+        let started = tokio::select! {
+            biased;
+            stop = &mut stop => return Err(BrokerError::Stopped(stop)),
+            started = launch.start() => started,
+        };
+        let Started { mut process, stdout: out, stderr: err } = started.map_err(|error| {
+            let program = self.redactor.redact_command(program.as_bytes());
+            BrokerError::Launch { program: program.escape_debug().to_string(), error }
+        })?;
 
         let (ended, failed) = (watch::Sender::new(None), Notify::new());
         let pump = || Pump {
@@ -76,7 +101,7 @@ impl Relay<'_> {
             failed: &failed,
         };
         let (mut out_pump, mut err_pump) = (pump(), pump());
-        let mut exit = None;
+        let (mut exit, mut stopped) = (None, None);
         {
             let pumps = async {
                 tokio::join!(out_pump.run(Some(out), stdout), err_pump.run(err, stderr));
@@ -84,12 +109,22 @@ impl Relay<'_> {
                 let _ = ended.subscribe().wait_for(Option::is_some).await;
             };
             let supervisor = async {
-                let result = exit.insert(supervise(&mut process, self.timeout, &failed).await);
+                let result = tokio::select! {
+                    biased;
+                    result = supervise(&mut process, self.timeout, &failed) => result,
+                    why = &mut stop => {
+                        stopped = Some(why);
+                        process.kill().await
+                    }
+                };
+                let was_ended = matches!(exit.insert(result), Ok(Exit::TimedOut) | Err(_));
                 ended.send_replace(Some(Instant::now()));
-                if matches!(result, Ok(Exit::TimedOut) | Err(_)) || process.was_signalled() {
-                    sleep(LAST_WRITES).await;
-                } else {
-                    process.interrupted().await;
+                if was_ended || stopped.is_some() || process.was_signalled() {
+                    return sleep(LAST_WRITES).await;
+                }
+                tokio::select! {
+                    () = process.interrupted() => {}
+                    why = &mut stop => stopped = Some(why),
                 }
             };
             tokio::select! {
@@ -104,6 +139,7 @@ impl Relay<'_> {
                 warnings: Vec::new(),
                 exit: exit?,
                 interrupt: process.interrupt(),
+                stopped: stopped.or(process.filled_workspace().then_some(Stop::FULL)),
                 stdout: out_pump.close()?,
                 stderr: err_pump.close()?,
             })

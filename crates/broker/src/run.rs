@@ -5,13 +5,13 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 use keyfold_core::{ProfileName, Secret, process_env};
 use keyfold_guard::{Subject, Verdict};
 use keyfold_redact::{Builder, MaskStyle, Policy, Redactor, Secrecy};
-use keyfold_sandbox::{Attach, Launch};
-use keyfold_store::Glob;
+use keyfold_sandbox::{Attach, Launch, Place};
+use keyfold_store::{Glob, Sandbox};
 use tokio::io::AsyncWrite;
 
 use crate::{
-    Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal,
-    audit::Record, command, profile::Values, relay::Relay,
+    Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal, Stop,
+    audit::Record, chain::Site, command, profile::Values, relay::Relay, tenants::Tenant,
 };
 
 /// A command to run for a profile.
@@ -24,7 +24,9 @@ pub struct Request {
     pub command: Command,
     /// How it is connected. By default it reads nothing and writes to pipes.
     pub attach: Attach,
-    /// Where it starts, if not where this process is.
+    /// `none`, `local` or one of the policy's sandboxes. By default it is the policy's choice.
+    pub sandbox: Option<String>,
+    /// Where it starts, if not where this process is. In a sandbox it starts in the workspace.
     pub folder: Option<PathBuf>,
     /// A name for the caller's session, for grants and the audit log.
     pub session: Option<String>,
@@ -51,6 +53,7 @@ impl Request {
             profile,
             command,
             attach: Attach::Piped(Vec::new()),
+            sandbox: None,
             folder: None,
             session: None,
             timeout: None,
@@ -65,7 +68,10 @@ impl Request {
 }
 
 /// A request that has been allowed and recorded.
-struct Prepared {
+#[derive(Debug)]
+#[must_use]
+pub struct Admitted {
+    broker: Broker,
     launch: Launch,
     redactor: Redactor,
     policy: Option<Policy>,
@@ -75,6 +81,35 @@ struct Prepared {
     warnings: Vec<String>,
 }
 
+/// A profile as one request sees it.
+struct Loaded {
+    profile: Arc<Profile>,
+    /// It knows what the command inherits too.
+    redactor: Redactor,
+    inherited: Vec<(OsString, Secret)>,
+    sandbox: Option<Sandbox>,
+}
+
+impl Admitted {
+    /// Runs the command as [`Broker::run`] does, and kills it if `stop` comes first.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be started, or its output or the audit log cannot be written.
+    pub async fn run(
+        self,
+        stdout: impl AsyncWrite + Unpin,
+        stderr: impl AsyncWrite + Unpin,
+        stop: impl Future<Output = Stop>,
+    ) -> Result<Outcome, BrokerError> {
+        let Self { broker, launch, redactor, policy, timeout, record, notes, warnings } = self;
+        let relay = Relay { redactor: &redactor, policy, timeout };
+        let result = relay.run(launch, stdout, stderr, stop).await;
+        broker.record_end(record, &result)?;
+        result.map(|outcome| Outcome { notes, warnings, ..outcome })
+    }
+}
+
 impl Broker {
     /// Runs a command with its profile's values, and streams its clean output to `stdout` and
     /// `stderr`. Dropping the future kills the command's process group.
@@ -82,7 +117,7 @@ impl Broker {
     /// # Errors
     ///
     /// If the profile does not load or is suspended, the guard chain refuses, the audit log cannot
-    /// be written, the command cannot be started, or its output cannot be passed on.
+    /// be written, the command cannot be confined or started, or its output cannot be passed on.
     pub async fn run(
         &self,
         request: Request,
@@ -91,69 +126,104 @@ impl Broker {
     ) -> Result<Outcome, BrokerError> {
         // Loading may wait for a password manager or a token endpoint.
         let broker = self.clone();
-        let prepared = keyfold_core::spawn_blocking(move || broker.prepare(request)).await;
-        let Prepared { launch, redactor, policy, timeout, record, notes, warnings } =
-            prepared.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
-        let relay = Relay { redactor: &redactor, policy, timeout };
-        let result = relay.run(launch, stdout, stderr).await;
-        self.record_end(record, &result)?;
-        result.map(|outcome| Outcome { notes, warnings, ..outcome })
+        let admitted = keyfold_core::spawn_blocking(move || broker.admit(request, None)).await;
+        let admitted =
+            admitted.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        admitted?.run(stdout, stderr, std::future::pending()).await
     }
 
-    fn prepare(mut self, request: Request) -> Result<Prepared, BrokerError> {
+    /// A tenant's profile is in memory, and its sandbox is kept warm.
+    pub(crate) fn admit(
+        mut self,
+        request: Request,
+        tenant: Option<&Tenant>,
+    ) -> Result<Admitted, BrokerError> {
         if let Some(folder) = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok())
         {
             self = self.working_in(folder);
         }
         let subject = request.command.subject();
-        let (mut profile, assessment) = self.guard(&request, &subject)?;
-        let inject =
-            request.inject && !profile.is_suspended() && assessment.verdict == Verdict::Allow;
-        let values =
-            if inject { profile.values(&self.pools(&request.profile))? } else { Values::default() };
-        let mut env = inherited(&profile, request.inherit_env);
-        let known = teach_inherited(profile.teach(Redactor::builder()), &profile, &env);
+        let (loaded, assessment) = self.guard(&request, &subject, tenant)?;
+        let Loaded { profile, redactor, inherited: mut env, sandbox } = loaded;
+        let may_run = !profile.is_suspended() && assessment.verdict == Verdict::Allow;
+        let values = match request.inject && may_run {
+            true => profile.values(&self.pools(&request.profile))?,
+            false => Values::default(),
+        };
         // The log never gets a partial mask, which shows part of a value.
-        let styled =
-            (request.mask != MaskStyle::Label).then(|| known.clone().mask(request.mask).build());
-        let for_log = known.build();
-        let redactor = styled.unwrap_or_else(|| for_log.clone());
+        let for_log = values.known_to(redactor);
+        let redactor = match request.mask {
+            MaskStyle::Label => for_log.clone(),
+            style => for_log.to_builder().mask(style).build(),
+        };
 
-        let record = Record {
+        let record = assessment.stamp(Record {
             subject: Some(command::cut(command::masked(&subject, &for_log))),
             session: request.session.map(|session| for_log.redact_command(session.as_bytes())),
             raw: request.raw,
             ..self.record(&request.profile, "run")
-        };
-        let record = assessment.stamp(record);
-        if assessment.verdict != Verdict::Allow && !profile.is_suspended() {
+        });
+        if !may_run && !profile.is_suspended() {
             let refusal = Refusal::new(request.profile, assessment);
             return Err(self.refuse(record, BrokerError::Refused(Box::new(refusal))));
         }
-        self.release(&profile, &record)?;
-        let warnings = assessment.notes;
-
         env.retain(|(name, value)| {
             profile.removed.find_in(value).is_none()
                 && values.unset.iter().all(|unset| name != &**unset)
         });
-        env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
-        let launch = Launch {
-            argv: request.command.argv(),
-            env,
-            folder: request.folder,
-            attach: request.attach,
+        let place = match sandbox.as_ref().filter(|_| may_run) {
+            Some(sandbox) => self.confine(&profile, sandbox, tenant, &mut env),
+            None => Ok(Place::Host(request.folder)),
         };
-        let policy = (!request.raw).then(|| request.command.policy());
-        Ok(Prepared {
-            launch,
+        let place = place.map_err(|error| self.refuse(record.clone(), error))?;
+        self.release(&profile, &record)?;
+
+        env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
+        let argv = request.command.argv(sandbox.is_some());
+        let policy = if assessment.dumps_environment { Policy::EnvDump } else { Policy::Standard };
+        Ok(Admitted {
+            broker: self,
+            launch: Launch { argv, env, place, attach: request.attach },
             redactor,
-            policy,
+            policy: (!request.raw).then_some(policy),
             timeout: request.timeout,
             record,
             notes: values.notes,
-            warnings,
+            warnings: assessment.notes,
         })
+    }
+
+    fn confine(
+        &self,
+        profile: &Profile,
+        sandbox: &Sandbox,
+        tenant: Option<&Tenant>,
+        env: &mut Vec<(OsString, Secret)>,
+    ) -> Result<Place, BrokerError> {
+        let id = tenant
+            .map_or_else(|| self.profiles.identify(profile.name()), |tenant| Ok(tenant.id()))?;
+        let plan = self.plan(profile, id, sandbox)?;
+        plan.translate(env);
+        match tenant {
+            Some(tenant) => tenant.cell(plan).map(Place::Cell),
+            None => Ok(Place::Local(plan.into())),
+        }
+    }
+
+    fn load(&self, request: &Request, tenant: Option<&Tenant>) -> Result<Loaded, BrokerError> {
+        let (profile, redactor) = match tenant {
+            Some(tenant) => tenant.loaded().map(|(profile, redactor)| (profile, Some(redactor)))?,
+            None => (Arc::new(self.profile(&request.profile)?), None),
+        };
+        let inherited = inherited(&profile, request.inherit_env);
+        let redactor = redactor.unwrap_or_else(|| teach_all(&profile, &inherited).build());
+        let usual = if tenant.is_some() { Sandbox::LOCAL } else { Sandbox::NONE };
+        let name = request.sandbox.as_deref().or(profile.policy().default_sandbox());
+        let sandbox = profile.policy().sandbox(name.unwrap_or(usual))?;
+        if sandbox.is_none() && tenant.is_some() && !self.settings().gateway.allow_unsandboxed {
+            return Err(self.refuse(self.record(&request.profile, "run"), BrokerError::Unsandboxed));
+        }
+        Ok(Loaded { profile, redactor, inherited, sandbox })
     }
 
     /// Puts the command through the guard chain, and returns the profile as it is afterwards.
@@ -161,26 +231,25 @@ impl Broker {
         &self,
         request: &Request,
         subject: &Subject,
-    ) -> Result<(Profile, Assessment), BrokerError> {
-        let profile = self.profile(&request.profile)?;
-        let env = inherited(&profile, request.inherit_env);
-        let redactor = teach_inherited(profile.teach(Redactor::builder()), &profile, &env).build();
+        tenant: Option<&Tenant>,
+    ) -> Result<(Loaded, Assessment), BrokerError> {
+        let loaded = self.load(request, tenant)?;
+        let Loaded { profile, redactor, inherited, sandbox } = &loaded;
+        let site = if sandbox.is_some() { Site::Local } else { Site::Host };
         let chain =
-            self.chain_with(Some(&profile), request.session.as_deref(), redactor)?.inheriting(&env);
+            self.chain_with(Some(profile), request.session.as_deref(), redactor.clone(), site)?;
+        let chain = chain.inheriting(inherited).taking_turns(tenant.map(Tenant::turn));
         let assessment = chain.assess(subject, request.yolo);
         if assessment.verdict != Verdict::Ask || profile.is_suspended() {
-            return Ok((profile, assessment));
+            return Ok((loaded, assessment));
         }
         let assessment = chain.approve(subject, assessment, request.approver.as_deref())?;
-        // An answer can take minutes, in which a key may have been removed.
-        Ok((
-            if assessment.verdict == Verdict::Allow {
-                self.profile(&request.profile)?
-            } else {
-                profile
-            },
-            assessment,
-        ))
+        if assessment.verdict != Verdict::Allow {
+            return Ok((loaded, assessment));
+        }
+        // An answer can take minutes, in which a key may have been removed. But it runs where it
+        // was judged.
+        Ok((Loaded { sandbox: loaded.sandbox, ..self.load(request, tenant)? }, assessment))
     }
 
     pub(crate) fn record_end(
@@ -190,23 +259,28 @@ impl Broker {
     ) -> Result<(), BrokerError> {
         self.audit().append(&Record {
             exit: result.as_ref().ok().map(|outcome| outcome.exit.code()),
-            error: result.as_ref().err().map(|error| error.code().into()),
+            error: match result {
+                Ok(outcome) => outcome.stopped.map(|stop| stop.code.into()),
+                Err(error) => Some(error.code().into()),
+            },
             ..start.ended(result.as_ref().map(Outcome::report).unwrap_or_default())
         })
     }
 }
 
 /// The variables of this process that a child gets.
-fn inherited(profile: &Profile, all: bool) -> Vec<(OsString, Secret)> {
+pub(crate) fn inherited(profile: &Profile, all: bool) -> Vec<(OsString, Secret)> {
     let passes =
         |name: &str| process_env::is_global(name) || Glob::any(profile.policy().pass_env(), name);
     process_env::vars().filter(|(name, _)| all || name.to_str().is_some_and(passes)).collect()
 }
 
+/// Starts a redactor for a command that gets the profile's values and `env`.
+///
 /// A shell's environment is full of prompts, colour tables and ids, so an inherited value needs
 /// better evidence than one that somebody put in a `.env`.
-fn teach_inherited(builder: Builder, profile: &Profile, env: &[(OsString, Secret)]) -> Builder {
-    env.iter().fold(builder, |builder, (name, value)| {
+pub(crate) fn teach_all(profile: &Profile, env: &[(OsString, Secret)]) -> Builder {
+    env.iter().fold(profile.teach(Redactor::builder()), |builder, (name, value)| {
         let name = name.to_string_lossy();
         let builder = profile.teach_removed(builder, &name, value);
         match Masking::of(profile.policy(), &name, value) {

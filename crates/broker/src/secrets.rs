@@ -10,6 +10,7 @@ use crate::{Broker, BrokerError, Masking, Outline, Profile, audit::Record};
 /// What a change to a `.env` did.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Changed {
     /// The variables, each with its place.
     pub changed: Vec<String>,
@@ -29,12 +30,25 @@ impl Broker {
     /// As [`scope`](Self::scope), and if the profile has no such variable or its value was removed.
     pub fn secret(&self, name: &ProfileName, variable: &str) -> Result<Secret, BrokerError> {
         let profile = Outline(self.profiles.load(name, &|wanted| wanted == variable)?);
+        let value = profile.active().find(|(one, _)| one.name == variable).map(|(_, value)| value);
+        self.release_secret(&profile, variable, value, || Ok(self.profile(name)?.redactor()))
+    }
+
+    /// Records that a profile's `value` for a variable is handed out, or why there is none.
+    pub(crate) fn release_secret(
+        &self,
+        profile: &Outline,
+        variable: &str,
+        value: Option<&Secret>,
+        redactor: impl FnOnce() -> Result<keyfold_redact::Redactor, BrokerError>,
+    ) -> Result<Secret, BrokerError> {
+        let name = profile.name();
         let record = |subject: &str| Record {
             subject: Some(subject.into()),
             ..self.record(name, "secret.get")
         };
-        if let Some((_, value)) = profile.active().find(|(one, _)| one.name == variable) {
-            return self.release(&profile, &record(variable)).map(|()| value.clone());
+        if let Some(value) = value {
+            return self.release(profile, &record(variable)).map(|()| value.clone());
         }
         if let Some((_, value)) =
             profile.valued().find(|(one, _)| one.removed && one.name == variable)
@@ -44,7 +58,7 @@ impl Broker {
             return Err(self.refuse(record(variable), PoolError::Removed(removed).into()));
         }
         // What was asked for may be a value pasted in place of a name.
-        let mut shown = self.profile(name)?.redactor().redact_command(variable.as_bytes());
+        let mut shown = crate::command::cut(redactor()?.redact_command(variable.as_bytes()));
         if shown == variable && shown.len() >= 20 && shown.contains(char::is_lowercase) {
             shown = "variable of that name".into();
         }

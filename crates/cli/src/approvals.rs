@@ -14,10 +14,13 @@ use crate::{
     context::Context,
     error::CliError,
     table::{or_dash, table, time},
+    waiting::{WaitingCommand, waiting},
 };
 
 #[derive(Subcommand)]
 pub(crate) enum ApprovalsCommand {
+    #[command(flatten)]
+    Waiting(WaitingCommand),
     /// List the profile's grants
     Grants(Format),
     /// Approve commands whose only findings are of these rules
@@ -65,6 +68,7 @@ pub(crate) fn approvals(context: &Context, command: ApprovalsCommand) -> Result<
     let broker = context.broker()?;
     let profile = || context.profile(&broker);
     let (grants, heading, format) = match command {
+        ApprovalsCommand::Waiting(command) => return waiting(context, command),
         ApprovalsCommand::Rules(format) => return rules(format),
         ApprovalsCommand::Grants(format) => (broker.grants(&profile()?)?, "RULE", format),
         ApprovalsCommand::Grant { rules, session, ttl, format } => {

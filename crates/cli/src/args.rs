@@ -17,6 +17,7 @@ use crate::{
     import::ImportCommand,
     key::KeyCommand,
     secret::SecretCommand,
+    serve::{ServeArgs, TokenCommand},
 };
 
 /// A secret broker for AI agents: runs commands with one profile's secrets and masks them in the
@@ -59,7 +60,16 @@ pub(crate) enum Command {
         after_help = "Exits 0 for allow, 3 for ask and 4 for deny.\n\nExample:\n  keyfold check -c 'git reset --hard'"
     )]
     Check(CheckArgs),
-    /// List the rules, and show, make and end grants
+    /// Serve every profile over HTTP, each in its own sandbox
+    #[command(after_help = "Example:\n  keyfold serve --listen 127.0.0.1:8787")]
+    Serve(ServeArgs),
+    /// Make, list and revoke the gateway's tokens
+    #[command(
+        subcommand,
+        after_help = "Example:\n  keyfold token create -p acme --role agent --ttl 30d"
+    )]
+    Token(TokenCommand),
+    /// Answer waiting commands, list the rules, and show, make and end grants
     #[command(
         subcommand,
         after_help = "Example:\n  keyfold approvals grant git-clean -p acme --ttl 8h"
@@ -109,6 +119,9 @@ pub(crate) struct RunArgs {
     /// The program and its arguments
     #[arg(required_unless_present = "script", trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub(crate) argv: Vec<OsString>,
+    /// Where it runs: none, local, or one of the profile's [default: the profile's, else none]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) sandbox: Option<String>,
     /// Keep your own variables too, and mask the secret ones
     #[arg(long)]
     pub(crate) inherit_env: bool,
@@ -176,7 +189,7 @@ pub(crate) enum ProfileCommand {
         #[command(flatten)]
         format: Format,
     },
-    /// Delete a profile and its secrets. Its audit log and linked folders stay
+    /// Delete a profile with its secrets, tokens and workspace. Its audit log and linked folders stay
     Delete {
         #[command(flatten)]
         named: Named,
@@ -189,7 +202,7 @@ pub(crate) enum ProfileCommand {
         /// The policy
         file: PathBuf,
     },
-    /// Refuse to run commands for a profile or to release its values
+    /// Refuse to run commands for a profile or to release its values; a gateway ends its commands
     Suspend(Named),
     /// End a suspension
     Resume(Named),

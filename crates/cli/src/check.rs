@@ -52,10 +52,7 @@ pub(crate) struct CheckArgs {
 
 pub(crate) fn check(context: &Context, args: CheckArgs) -> Result<u8, CliError> {
     let broker = context.broker()?;
-    let profile = match context.profile(&broker) {
-        Err(CliError::NoProfile) => None,
-        name => Some(broker.profile(&name?)?),
-    };
+    let profile = context.profile_if_any(&broker)?.map(|name| broker.profile(&name)).transpose()?;
     let chain = broker.chain(profile.as_ref(), args.session.as_deref())?;
     let text = |text: OsString| text.to_string_lossy().into_owned();
     let subject = match (args.script, args.code, args.read, args.write) {

@@ -7,6 +7,11 @@ use crate::{
     error::CliError,
 };
 
+/// This very program, even once an upgrade has replaced its file.
+pub(crate) fn launcher() -> std::path::PathBuf {
+    "/proc/self/exe".into()
+}
+
 pub(crate) struct Context(Global);
 
 impl Context {
@@ -19,7 +24,10 @@ impl Context {
     }
 
     pub(crate) fn broker(&self) -> Result<Broker, CliError> {
-        let broker = Broker::open(self.home()?)?.called_by("cli").deferring_signals();
+        let broker = Broker::open(self.home()?)?
+            .called_by("cli")
+            .deferring_signals()
+            .launching_with(&launcher());
         // A working folder that has been deleted is in no linked folder.
         Ok(match std::env::current_dir() {
             Ok(folder) => broker.working_in(folder),
@@ -44,10 +52,11 @@ impl Context {
 
     /// The chosen profile, else that of the linked folder that we are in.
     pub(crate) fn profile(&self, broker: &Broker) -> Result<ProfileName, CliError> {
-        match self.chosen()? {
-            Some(name) => Ok(name),
-            None => broker.linked_profile()?.ok_or(CliError::NoProfile),
-        }
+        self.profile_if_any(broker)?.ok_or(CliError::NoProfile)
+    }
+
+    pub(crate) fn profile_if_any(&self, broker: &Broker) -> Result<Option<ProfileName>, CliError> {
+        self.chosen()?.map_or_else(|| Ok(broker.linked_profile()?), |name| Ok(Some(name)))
     }
 
     /// The profile that is named on the command line itself.

@@ -38,6 +38,18 @@ pub(crate) enum CliError {
         "cannot tell the script's language, or it is none that can be judged\nhint: name it with --language"
     )]
     UnknownLanguage,
+    #[error(transparent)]
+    Gateway(#[from] keyfold_gateway::GatewayError),
+    #[error("--url needs an approver's token\nhint: put it in KEYFOLD_TOKEN")]
+    NoToken,
+    #[error(
+        "no such command waits: it may have been answered, or have timed out\nhint: see `keyfold approvals list`"
+    )]
+    NothingWaits,
+    #[error(
+        "commands of several profiles wait, and none was approved\nhint: name the profile with -p"
+    )]
+    ManyProfiles,
     #[error("cancelled")]
     Cancelled,
     #[error("nothing was deleted")]
@@ -69,7 +81,11 @@ impl CliError {
             Self::Cancelled => 130,
             Self::Broker(Launch { error: LaunchError::NotFound, .. }) => 127,
             Self::Broker(
-                Launch { error: LaunchError::NotExecutable(_), .. } | Refused(_) | Suspended(_),
+                Launch {
+                    error: LaunchError::NotExecutable(_) | LaunchError::Unconfined(_), ..
+                }
+                | Refused(_)
+                | Suspended(_),
             ) if stands_in => 126,
             _ if stands_in => 125,
             Self::Provider(_)
@@ -78,6 +94,8 @@ impl CliError {
             | Self::UnknownLanguage
             | Self::ValueInArguments
             | Self::Broker(BrokerError::Store(StoreError::BadName))
+            | Self::Broker(BrokerError::TokenOwner(_))
+            | Self::NoToken
             | Self::ProfileName(_)
             | Self::NoProfile
             | Self::Unnamed

@@ -17,7 +17,9 @@ mod redact;
 mod reports;
 mod run;
 mod secret;
+mod serve;
 mod table;
+mod waiting;
 
 use std::process::ExitCode;
 
@@ -31,6 +33,9 @@ use crate::{
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if let Some(status) = keyfold_broker::serve_as_launcher() {
+        return status;
+    }
     let Cli { global, command } = Cli::parse();
     let stands_in = match &command {
         Command::Run(_) => true,
@@ -49,6 +54,8 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::check(&context, args),
         Command::Approvals(command) => approvals::approvals(&context, command).map(|()| 0),
         Command::Scanner(command) => approvals::scanner(&context, command).map(|()| 0),
+        Command::Serve(args) => serve::serve(&context, args).map(|()| 0),
+        Command::Token(command) => serve::token(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
         Command::Completions { shell } => {

@@ -69,7 +69,9 @@ pub(crate) fn profile(context: &Context, command: ProfileCommand) -> Result<(), 
 }
 
 fn confirm(name: &ProfileName) -> Result<(), CliError> {
-    console::print_aside(&format!("Delete profile {name} and all its secrets? [y/N] "));
+    console::print_aside(&format!(
+        "Delete profile {name} with all its secrets and its workspace? [y/N] "
+    ));
     let mut answer = String::new();
     let read = io::stdin().read_line(&mut answer);
     read.map_err(|source| CliError::Read { name: "the answer".into(), source })?;

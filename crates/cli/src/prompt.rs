@@ -63,18 +63,7 @@ fn question(alert: &Alert<'_>) -> String {
         "keyfold: a command of profile {} needs your approval, in {}\n\n",
         alert.profile, alert.folder
     );
-    // The bar keeps a line of the command from passing for one of ours.
-    let (mut lines, mut blank) = (0, false);
-    for line in alert.command.lines() {
-        if !(std::mem::replace(&mut blank, line.trim().is_empty()) && blank) {
-            text += &format!("  | {}\n", squeeze(line));
-            lines += 1 + line.trim().len() / 80;
-        }
-    }
-    text.push('\n');
-    if lines > SCREEN_LINES {
-        text += &format!("  note: that is about {lines} lines; scroll up to read them all\n");
-    }
+    text += &quoted(alert.command);
     alert.findings.iter().for_each(|finding| text += &format!("  {finding}\n"));
     alert.notes.iter().for_each(|note| text += &format!("  note: {note}\n"));
     let choice = |choice: &Decision| match choice {
@@ -105,4 +94,22 @@ fn squeeze(line: &str) -> String {
         }
     })
     .collect()
+}
+
+/// A command as a person is shown it.
+pub(crate) fn quoted(command: &str) -> String {
+    let mut text = String::new();
+    // The bar keeps a line of the command from passing for one of ours.
+    let (mut lines, mut blank) = (0, false);
+    for line in command.lines() {
+        if !(std::mem::replace(&mut blank, line.trim().is_empty()) && blank) {
+            text += &format!("  | {}\n", squeeze(line));
+            lines += 1 + line.trim().len() / 80;
+        }
+    }
+    text.push('\n');
+    if lines > SCREEN_LINES {
+        text += &format!("  note: that is about {lines} lines; scroll up to read them all\n");
+    }
+    text
 }

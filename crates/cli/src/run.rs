@@ -15,6 +15,7 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     let command = args.script.map_or(Command::Argv(args.argv), Command::Script);
     let mut request = Request::new(context.profile(&broker)?, command);
     request.attach = Attach::Foreground;
+    request.sandbox = args.sandbox;
     request.session = args.session;
     request.timeout = args.timeout;
     request.inject = !args.no_inject;
@@ -42,6 +43,7 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     if let (Exit::TimedOut, Some(limit)) = (outcome.exit, args.timeout) {
         console::note(format_args!("timed out after {} s", limit.as_secs_f64()));
     }
+    outcome.stopped.iter().for_each(|stop| console::note(stop.reason));
     outcome.warnings.iter().for_each(console::note);
     // A command that succeeded had no need of the pool.
     outcome.notes.iter().filter(|_| outcome.exit.code() != 0).for_each(console::note);

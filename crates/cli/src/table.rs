@@ -1,6 +1,6 @@
 //! Aligned columns for people to read.
 
-use std::time::{Duration, UNIX_EPOCH};
+pub(crate) use keyfold_broker::time;
 
 /// The rows under their headings. Control characters are made visible, so that no cell can forge a
 /// row or move the cursor.
@@ -49,12 +49,6 @@ fn visible(cell: &str) -> String {
         }
     }
     shown
-}
-
-/// Seconds since 1970, in RFC 3339.
-pub(crate) fn time(seconds: u64) -> String {
-    const YEAR_9999: u64 = 253_402_300_799;
-    humantime::format_rfc3339(UNIX_EPOCH + Duration::from_secs(seconds.min(YEAR_9999))).to_string()
 }
 
 pub(crate) fn or_dash(value: Option<impl ToString>) -> String {

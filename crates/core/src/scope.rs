@@ -55,10 +55,13 @@ impl Scope {
 
     /// The profile's value for `name`, else the process's if the name is global.
     pub fn get(&self, name: &str) -> Option<Secret> {
-        match self.0.by_name.get(name) {
-            Some(value) => Some(value.clone()),
-            None => process_env::global(name).map(|value| value.into_encoded_bytes().into()),
-        }
+        let global = || process_env::global(name).map(|value| value.into_encoded_bytes().into());
+        self.own(name).cloned().or_else(global)
+    }
+
+    /// The profile's value for `name`, and never the process's.
+    pub fn own(&self, name: &str) -> Option<&Secret> {
+        self.0.by_name.get(name)
     }
 
     /// Runs `future` inside this scope.

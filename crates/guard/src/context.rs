@@ -1,10 +1,10 @@
 //! What is judged, and where it would run.
 
-use std::{collections::HashMap, fmt, path::PathBuf};
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc};
 
 use wildmatch::WildMatch;
 
-use crate::Language;
+use crate::{Language, Turn};
 
 /// What is to be judged. It may hold a secret, so `Debug` does not show it.
 #[derive(Clone)]
@@ -48,6 +48,8 @@ pub struct Context {
     pub allow: Globs,
     /// If there are any, a file tool may write only beneath these.
     pub write_roots: Vec<PathBuf>,
+    /// Contexts that share this parse one long or deeply nested text at a time.
+    pub turn: Option<Arc<Turn>>,
 }
 
 /// Patterns for one simple command, in which `*` is any text and `?` any character.

@@ -1,13 +1,19 @@
 //! Whether a command's output is a listing of variables, which is redacted more strictly.
 
-use crate::{Context, Subject, shell::Call};
+use crate::{Context, Judgement, Subject, shell::Call};
 
 impl Subject {
     /// Whether it lists the environment or prints a file of variables. One that does not parse is
     /// taken to.
     pub fn dumps_environment(&self) -> bool {
-        let judgement = Context::new("/home/user", "/").judge(self);
-        judgement.dumps_environment || !judgement.is_complete()
+        Context::new("/home/user", "/").judge(self).dumps_environment()
+    }
+}
+
+impl Judgement {
+    /// As [`Subject::dumps_environment`], of what was judged.
+    pub fn dumps_environment(&self) -> bool {
+        self.dumps_environment || !self.is_complete()
     }
 }
 

@@ -21,6 +21,8 @@ use crate::{
 pub const MAX_BYTES: usize = 1 << 20;
 /// Quotes can hide nesting from the cap, and the parser may then take minutes.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How many times its own patience a text waits for its turn.
+const QUEUE: u32 = 2;
 /// One of these is in any piece of text that the floor refuses.
 const FLOOR_WORDS: [&str; 15] = [
     "rm", "find", "mk", "/dev/", "kill", "boot", "shutdown", "halt", "poweroff", "init", "sudo",
@@ -75,9 +77,13 @@ impl Context {
         // The parser recurses as deep as the text nests, and so does dropping its tree.
         let (context, subject, (sender, receiver)) =
             (self.clone(), subject.clone(), mpsc::channel());
-        let parser = thread::Builder::new().stack_size((32 << 20) + 1024 * len);
-        drop(parser.spawn(move || drop(sender.send(attempt(&context, &subject, true)))));
         let patience = PATIENCE * (1 + (len >> 18) as u32);
+        let turn = match self.turn.as_ref().map(|turn| turn.take(QUEUE * patience)) {
+            Some(None) => return only(&TOO_DEEP),
+            turn => turn,
+        };
+        let parser = thread::Builder::new().stack_size((32 << 20) + 1024 * len);
+        drop(parser.spawn(move || drop((sender.send(attempt(&context, &subject, true)), turn))));
         receiver.recv_timeout(patience).ok().flatten().unwrap_or_else(|| only(&TOO_DEEP))
     }
 

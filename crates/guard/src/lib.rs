@@ -21,10 +21,12 @@ mod paths;
 mod rules;
 mod shell;
 pub mod text;
+mod turn;
 mod verdict;
 
 pub use code::Language;
 pub use context::{Context, Globs, Subject};
 pub use judge::MAX_BYTES;
 pub use rules::catalogue::{MASKED_COMMAND, RULES, Rule};
+pub use turn::Turn;
 pub use verdict::{Finding, Judgement, Level, Verdict};

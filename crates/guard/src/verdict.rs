@@ -8,6 +8,7 @@ use crate::Rule;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[must_use]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Verdict {
     /// It may go ahead.
     Allow,
@@ -20,6 +21,7 @@ pub enum Verdict {
 /// What can lift a finding, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Level {
     /// An approval, a grant, the allowlist, or switching approvals off.
     Ask,
@@ -32,6 +34,7 @@ pub enum Level {
 /// One thing that is wrong. It quotes nothing of what was judged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Finding {
     /// The rule's stable id.
     pub rule: Cow<'static, str>,

@@ -1,4 +1,4 @@
-use std::{error::Error, thread, time::Duration};
+use std::{error::Error, path::PathBuf, thread, time::Duration};
 
 use keyfold_core::Secret;
 use reqwest::{Method, header::HeaderValue, redirect};
@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 use crate::Endpoint;
 
 const MAX_BODY: usize = 1 << 20;
-const MAX_DOWNLOAD: usize = 256 << 20;
+const MAX_LARGE: usize = 256 << 20;
 const MAX_REDIRECTS: usize = 5;
 
 /// A request whose whole answer fits in memory.
@@ -20,6 +20,8 @@ pub struct Request {
     timeout: Duration,
     /// Only a request with no header or body is one.
     is_download: bool,
+    limit: usize,
+    socket: Option<PathBuf>,
 }
 
 /// What a server answered.
@@ -57,6 +59,8 @@ impl Request {
             body: None,
             timeout: Duration::from_secs(20),
             is_download: false,
+            limit: MAX_BODY,
+            socket: None,
         }
     }
 
@@ -85,7 +89,10 @@ impl Request {
     ///
     /// As [`send`](Self::send).
     pub fn download(endpoint: Endpoint) -> Result<Response, NetError> {
-        Self { is_download: true, ..Self::get(endpoint) }.timeout(Duration::from_secs(600)).send()
+        Self { is_download: true, ..Self::get(endpoint) }
+            .large()
+            .timeout(Duration::from_secs(600))
+            .send()
     }
 
     /// Adds a header.
@@ -93,6 +100,18 @@ impl Request {
     pub fn header(mut self, name: &'static str, value: Secret) -> Self {
         self.headers.push((name, value));
         self
+    }
+
+    /// Takes an answer of up to 256 MiB, in place of 1.
+    #[must_use]
+    pub fn large(self) -> Self {
+        Self { limit: MAX_LARGE, ..self }
+    }
+
+    /// Sends it to this Unix socket, whatever its host is.
+    #[must_use]
+    pub fn through(self, socket: PathBuf) -> Self {
+        Self { socket: Some(socket), ..self }
     }
 
     /// Sets the time for the whole exchange.
@@ -142,9 +161,8 @@ impl Request {
         }
         let mut body = Zeroizing::new(Vec::with_capacity(MAX_BODY));
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            let limit = if self.is_download { MAX_DOWNLOAD } else { MAX_BODY };
-            if body.len() + chunk.len() > limit {
-                return Err(NetError::TooLarge { host: self.host(), limit });
+            if body.len() + chunk.len() > self.limit {
+                return Err(NetError::TooLarge { host: self.host(), limit: self.limit });
             }
             body.extend_from_slice(&chunk);
         }
@@ -171,6 +189,9 @@ impl Request {
         }
         if self.endpoint.url().scheme() == "http" && !follows {
             client = client.tls_certs_only([]);
+        }
+        if let Some(socket) = &self.socket {
+            client = client.unix_socket(socket.clone());
         }
         client.build()
     }

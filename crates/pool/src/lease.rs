@@ -7,7 +7,7 @@ use std::{
 
 use keyfold_core::Secret;
 use keyfold_net::Url;
-use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId};
+use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId, Watch};
 
 use crate::{Answer, Member, PoolError, Pools, Roster, pick::Turns};
 
@@ -27,7 +27,7 @@ pub struct Pool {
 struct State {
     roster: Roster,
     turns: Turns,
-    revision: u64,
+    watch: Box<dyn Watch>,
     commits: u64,
     loaded: Duration,
     checked: Duration,
@@ -66,7 +66,7 @@ impl State {
         picks: &Picks,
         now: Duration,
     ) -> Result<Self, PoolError> {
-        let (commits, revision) = (Profiles::commits(), pools.profiles.revision(&pools.name)?);
+        let (commits, watch) = (Profiles::commits(), pools.profiles.watch(&pools.name)?);
         let profile = pools.load(Some(provider))?;
         if profile.suspended {
             return Err(PoolError::Suspended(profile.name));
@@ -78,7 +78,7 @@ impl State {
         }
         let roster = Roster::of(&profile, provider);
         let turns = Turns::new(picks, &roster);
-        Ok(Self { roster, turns, revision, commits, loaded: now, checked: now })
+        Ok(Self { roster, turns, watch, commits, loaded: now, checked: now })
     }
 
     /// After an error nothing is marked as checked, so no stale key is leased.
@@ -87,9 +87,7 @@ impl State {
         if commits == self.commits && now.abs_diff(self.checked) < RECHECK {
             return Ok(());
         }
-        if now.abs_diff(self.loaded) < REREAD
-            && pools.profiles.revision(&pools.name)? == self.revision
-        {
+        if now.abs_diff(self.loaded) < REREAD && self.watch.is_current() {
             (self.commits, self.checked) = (commits, now);
         } else {
             *self =
@@ -117,6 +115,11 @@ impl Pool {
     /// If no key is usable, or the profile has been suspended, deleted or broken.
     pub fn lease(&self) -> Result<Lease, PoolError> {
         self.lease_untried(Vec::new())
+    }
+
+    /// Makes the next lease look for another process's change, however soon it comes.
+    pub fn recheck(&self) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).checked = Duration::ZERO;
     }
 
     /// Records what the provider said to the leased key. A success costs nothing.

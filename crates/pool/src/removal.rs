@@ -12,6 +12,7 @@ use crate::{PoolError, Pools, programs, roster::describe};
 /// What a removal did, or would do, in sentences for a person.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Removal {
     /// What keyfold deleted.
     pub cleaned: Vec<String>,

@@ -105,8 +105,9 @@ fn find(
                 let rosters = Roster::all(&profile);
                 let variables =
                     profile.variables.iter().filter_map(|variable| variable.value.as_ref());
-                let mut values =
-                    variables.chain(rosters.iter().flat_map(Roster::secrets)).map(trimmed);
+                let mut values = variables
+                    .chain(rosters.iter().flat_map(|roster| roster.secrets(true)))
+                    .map(trimmed);
                 if let Some(value) = values
                     .find(|value| !value.expose().is_empty() && Fingerprint::of(value) == leaked)
                 {

@@ -273,11 +273,15 @@ impl Roster {
         self.policy.base_url.clone().map_or_else(usual, |url| vec![url])
     }
 
-    /// The secrets that it holds, or can see, other than the profile's variables.
-    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+    /// The secrets that it holds, or can see, other than the profile's variables. No command is
+    /// ever given a refresh token, so those can be left out.
+    pub fn secrets(&self, with_refresh: bool) -> impl Iterator<Item = &Secret> {
+        let wanted = if with_refresh { usize::MAX } else { 1 };
         let own =
             self.members.iter().filter(|member| !matches!(member.identity.source, Source::Env(_)));
-        own.flat_map(|member| &member.tokens).flat_map(Tokens::secrets).chain(&self.withheld)
+        own.flat_map(|member| &member.tokens)
+            .flat_map(move |tokens| tokens.secrets().take(wanted))
+            .chain(&self.withheld)
     }
 
     /// The entry that `target` names: by id, else label in any letter case, else index from 1, else

@@ -88,6 +88,19 @@ impl Redactor {
         }
     }
 
+    /// A builder that starts with all that this one knows.
+    pub fn to_builder(&self) -> Builder {
+        let Config { secrets, public, mask, tags, .. } = &*self.0;
+        let public = public.iter().map(|text| Secret::from(&**text)).collect();
+        Builder { secrets: secrets.to_vec(), public, mask: *mask, tags: tags.clone() }
+    }
+
+    /// Builds the index of values now, so that the first input does not wait for it. Returns about
+    /// how many bytes it takes.
+    pub fn prepare(&self) -> usize {
+        self.0.index().size()
+    }
+
     /// A stream for ordinary output.
     pub fn stream(&self) -> Stream {
         self.stream_with(Policy::Standard)

@@ -6,16 +6,18 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::PathBuf,
-    process::Stdio,
+    sync::Arc,
 };
 
 use keyfold_core::Secret;
 use rustix::{stdio, termios::isatty};
-use tokio::process::Command;
+use tokio::{net::unix::pipe::Sender, process::Command};
 
 use crate::{
     Output, Process,
     foreground::Foreground,
+    group::Group,
+    local::{Cell, Plan},
     os,
     terminal::{Pty, is_raw},
 };
@@ -27,10 +29,21 @@ pub struct Launch {
     pub argv: Vec<OsString>,
     /// The whole of its environment. Of two variables with one name, the last wins.
     pub env: Vec<(OsString, Secret)>,
-    /// Where it starts, if not where this process is.
-    pub folder: Option<PathBuf>,
+    /// Where it runs.
+    pub place: Place,
     /// How it is connected.
     pub attach: Attach,
+}
+
+/// Where a command runs.
+#[derive(Debug)]
+pub enum Place {
+    /// Unconfined, in this folder or else where this process is.
+    Host(Option<PathBuf>),
+    /// In a local sandbox that is made for it.
+    Local(Box<Plan>),
+    /// In a local sandbox that is kept warm. In the foreground it gets a new one like it.
+    Cell(Arc<Cell>),
 }
 
 /// How a command is connected to this process.
@@ -69,57 +82,103 @@ pub enum LaunchError {
          for one value; keep larger ones in files"
     )]
     TooLarge,
+    #[error("cannot be confined, so it was not run: {0}")]
+    Unconfined(String),
+    #[error("cannot be started: its profile has as many processes as [limits] allows")]
+    Crowded,
     #[error("cannot be started: {0}")]
     Io(#[from] io::Error),
 }
 
+impl LaunchError {
+    /// `exists` says whether the program was given as the path of a file that is there.
+    pub(crate) fn of_spawn(error: io::Error, exists: impl FnOnce() -> bool) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound if exists() => {
+                Self::NotExecutable(io::Error::other("its interpreter was not found"))
+            }
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::NotFound,
+            io::ErrorKind::PermissionDenied => Self::NotExecutable(error),
+            io::ErrorKind::ArgumentListTooLong => Self::TooLarge,
+            _ => error.into(),
+        }
+    }
+}
+
 impl Launch {
-    /// Starts the command. Call it inside a Tokio runtime.
+    /// Starts the command.
     ///
     /// # Errors
     ///
-    /// If it cannot be found or started.
-    pub fn start(self) -> Result<Started, LaunchError> {
-        let (program, args) = self.argv.split_first().ok_or(LaunchError::NotFound)?;
-        let mut command = Command::new(program);
-        command.args(args).env_clear();
-        command
-            .envs(self.env.iter().map(|(name, value)| (name, OsStr::from_bytes(value.expose()))));
-        if let Some(folder) = &self.folder {
-            // Checked here, or a missing folder would read as a missing program.
-            folder.read_dir()?;
-            command.current_dir(folder);
-        }
-
-        let (mut foreground, mut input, mut group) = (None, Vec::new(), None);
-        let (stdout, stderr) = match self.attach {
-            Attach::Piped(bytes) => {
-                let ((stdout, out), (stderr, err)) = (pipe()?, pipe()?);
-                command.stdin(Stdio::piped()).stdout(out).stderr(err).process_group(0);
-                input = bytes;
-                (stdout, Some(stderr))
-            }
-            Attach::Foreground => {
-                stand_in(&mut command, foreground.insert(Foreground::new()?), &mut group)?
+    /// If it cannot be found, confined or started.
+    pub async fn start(self) -> Result<Started, LaunchError> {
+        let Self { argv, env, place, attach } = self;
+        let (cell, input) = match (place, attach) {
+            (Place::Host(folder), attach) => return on_host(&argv, &env, folder, attach),
+            (Place::Local(plan), Attach::Piped(input)) => (Arc::new(Cell::open(*plan)?), input),
+            (Place::Cell(cell), Attach::Piped(input)) => (cell, input),
+            (Place::Local(plan), Attach::Foreground) => return in_place(*plan, &argv, &env).await,
+            (Place::Cell(cell), Attach::Foreground) => {
+                return in_place(cell.plan().clone(), &argv, &env).await;
             }
         };
-        let path = self.folder.unwrap_or_default().join(program);
-        let child = command.spawn().map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound if program.as_bytes().contains(&b'/') && path.is_file() => {
-                LaunchError::NotExecutable(io::Error::other("its interpreter was not found"))
-            }
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => LaunchError::NotFound,
-            io::ErrorKind::PermissionDenied => LaunchError::NotExecutable(error),
-            io::ErrorKind::ArgumentListTooLong => LaunchError::TooLarge,
-            _ => error.into(),
-        })?;
-        drop(command);
-        let mut id = [0; 4];
-        let group =
-            group.map(|mut report| report.read_exact(&mut id).map(|()| i32::from_ne_bytes(id)));
-        let process = Process::new(child, group.transpose()?, foreground, input)?;
-        Ok(Started { process, stdout, stderr })
+        let (mut started, streams) = piped(input)?;
+        streams.iter().try_for_each(|stream| cell.entrust(stream))?;
+        started.process.job = Some(cell.start(&argv, &env, streams.into()).await?);
+        Ok(started)
     }
+}
+
+fn on_host(
+    argv: &[OsString],
+    env: &[(OsString, Secret)],
+    folder: Option<PathBuf>,
+    attach: Attach,
+) -> Result<Started, LaunchError> {
+    let (program, args) = argv.split_first().ok_or(LaunchError::NotFound)?;
+    let mut command = Command::new(program);
+    command.args(args).env_clear();
+    command.envs(env.iter().map(|(name, value)| (name, OsStr::from_bytes(value.expose()))));
+    if let Some(folder) = &folder {
+        // Checked here, or a missing folder would read as a missing program.
+        folder.read_dir()?;
+        command.current_dir(folder);
+    }
+    let exists =
+        || program.as_bytes().contains(&b'/') && folder.unwrap_or_default().join(program).is_file();
+    let failed = |error| LaunchError::of_spawn(error, exists);
+    let Attach::Piped(input) = attach else { return stand_in(command, None, failed) };
+    let (mut started, [stdin, stdout, stderr]) = piped(input)?;
+    let child = command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn();
+    started.process.group = Some(Group::new(child.map_err(failed)?, None, None)?);
+    Ok(started)
+}
+
+/// Starts a launcher that stands in for this process, and the command inside it.
+async fn in_place(
+    plan: Plan,
+    argv: &[OsString],
+    env: &[(OsString, Secret)],
+) -> Result<Started, LaunchError> {
+    let (cell, launcher) = Cell::in_place(plan)?;
+    let mut started = stand_in(launcher, Some(&cell), |error| cell.no_launcher(&error))?;
+    match Arc::new(cell).start(argv, env, Vec::new()).await {
+        Ok(job) => started.process.job = Some(job),
+        // The launcher ends by itself, and collects its own child first.
+        Err(error) => return started.process.wait().await.map_err(Into::into).and(Err(error)),
+    }
+    Ok(started)
+}
+
+/// Our ends of three pipes, with no process yet, and the command's ends.
+fn piped(input: Vec<u8>) -> io::Result<(Started, [OwnedFd; 3])> {
+    let ((reader, writer), (stdout, out), (stderr, err)) = (io::pipe()?, pipe()?, pipe()?);
+    let stdin = match input.is_empty() {
+        true => None,
+        false => Some((Sender::from_owned_fd(writer.into())?, io::Cursor::new(input))),
+    };
+    let process = Process { group: None, job: None, stdin, exit: None };
+    Ok((Started { process, stdout, stderr: Some(stderr) }, [reader.into(), out, err]))
 }
 
 fn pipe() -> io::Result<(Output, OwnedFd)> {
@@ -127,13 +186,13 @@ fn pipe() -> io::Result<(Output, OwnedFd)> {
     Ok((Output::new(reader.into())?, writer.into()))
 }
 
-/// Gives `command` streams that look like this process's own. If it gets a session of its own,
-/// `group` is where its process group can be read once it has started.
+/// Starts `command` with streams that look like this process's own.
 fn stand_in(
-    command: &mut Command,
-    foreground: &mut Foreground,
-    group: &mut Option<PipeReader>,
-) -> io::Result<(Output, Option<Output>)> {
+    mut command: Command,
+    cell: Option<&Cell>,
+    failed: impl FnOnce(io::Error) -> LaunchError,
+) -> Result<Started, LaunchError> {
+    let mut foreground = Foreground::new()?;
     let interactive = same_file(stdio::stdin(), stdio::stdout())
         && isatty(stdio::stdin())
         && foreground.has_terminal()
@@ -153,15 +212,24 @@ fn stand_in(
     } else {
         mirror(stdio::stderr(), false).map(|(stderr, err)| (Some(stderr), err))?
     };
-    let mut report = None;
+    if let Some(cell) = cell {
+        cell.entrust(&out).and_then(|()| cell.entrust(&err))?;
+    }
+    // With a session of its own, its process group can be read here once it has started.
+    let (mut group, mut report) = (None::<PipeReader>, None);
     if interactive {
         let (reader, writer) = io::pipe()?;
-        (*group, report) = (Some(reader), Some(writer.into()));
+        (group, report) = (Some(reader), Some(writer.into()));
         command.stdin(out.try_clone()?);
     }
     command.stdout(out).stderr(err);
-    os::set_up(command, report);
-    Ok((stdout, stderr))
+    os::set_up(&mut command, report);
+    let child = command.spawn().map_err(failed)?;
+    drop(command);
+    let mut id = [0; 4];
+    let group = group.map(|mut report| report.read_exact(&mut id).map(|()| i32::from_ne_bytes(id)));
+    let group = Some(Group::new(child, group.transpose()?, Some(foreground))?);
+    Ok(Started { process: Process { group, job: None, stdin: None, exit: None }, stdout, stderr })
 }
 
 /// Whether two descriptors lead to one file, pipe or terminal.

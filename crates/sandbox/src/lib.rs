@@ -1,7 +1,9 @@
-//! Starts a command with an exact environment, in a process group of its own, and supervises it.
+//! Starts a command with an exact environment, on this machine or confined, and supervises it.
 
 mod foreground;
+mod group;
 mod launch;
+pub mod local;
 #[expect(unsafe_code, reason = "the calls that have no safe wrapper")]
 mod os;
 mod output;
@@ -9,7 +11,7 @@ mod process;
 mod terminal;
 
 pub use foreground::Interrupt;
-pub use launch::{Attach, Launch, LaunchError, Started, same_file};
+pub use launch::{Attach, Launch, LaunchError, Place, Started, same_file};
 pub use os::Reprieve;
 pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};

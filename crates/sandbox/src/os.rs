@@ -54,7 +54,14 @@ pub(crate) fn set_up(command: &mut Command, report: Option<OwnedFd>) {
     unsafe { command.pre_exec(prepare) };
 }
 
-fn die_with_parent() -> io::Result<()> {
+/// Lets the child inherit `fd`, under the same number.
+pub(crate) fn hand_down(command: &mut Command, fd: OwnedFd) {
+    let keep_open = move || Ok(rustix::io::fcntl_setfd(&fd, rustix::io::FdFlags::empty())?);
+    // SAFETY: the closure makes one system call.
+    unsafe { command.pre_exec(keep_open) };
+}
+
+pub(crate) fn die_with_parent() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     Ok(())
@@ -106,7 +113,7 @@ pub(crate) fn take_terminal(terminal: impl AsFd, group: Pid) {
 /// Installs `new`, if given, and returns the action before.
 fn swap_action(signal: Signal, new: Option<&libc::sigaction>) -> libc::sigaction {
     let mut old = MaybeUninit::zeroed();
-    // SAFETY: `new` is null or a valid action whose handler is a constant, `note`, or an earlier one,
+    // SAFETY: `new` is null or a valid action whose handler is a constant, ours, or an earlier one,
     // `old` is writable, and zeros are a valid `sigaction` should the call fail.
     unsafe {
         libc::sigaction(signal.as_raw(), new.map_or(ptr::null(), ptr::from_ref), old.as_mut_ptr());
@@ -118,8 +125,8 @@ pub(crate) fn is_ignored(signal: Signal) -> bool {
     swap_action(signal, None).sa_sigaction == libc::SIG_IGN
 }
 
-/// Installs `SIG_DFL`, `SIG_IGN` or [`note`], and returns the action before.
-fn set_handler(signal: Signal, handler: libc::sighandler_t) -> libc::sigaction {
+/// Installs `SIG_DFL`, `SIG_IGN` or a handler that only stores a number, and returns the action before.
+pub(crate) fn set_handler(signal: Signal, handler: libc::sighandler_t) -> libc::sigaction {
     let mut new = swap_action(signal, None);
     (new.sa_sigaction, new.sa_flags) = (handler, 0);
     swap_action(signal, Some(&new))

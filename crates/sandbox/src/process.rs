@@ -1,16 +1,12 @@
-use std::{future::pending, io, os::unix::process::ExitStatusExt, time::Duration};
+use std::{future::pending, io, time::Duration};
 
-use rustix::process::{Pid, Signal, test_kill_process_group};
-use tokio::{
-    io::AsyncWriteExt,
-    process::{Child, ChildStdin},
-    time::{Instant, sleep, timeout_at},
-};
+use rustix::process::Signal;
+use tokio::{io::AsyncWriteExt, net::unix::pipe, time::timeout};
 
-use crate::foreground::{Foreground, Interrupt, send};
+use crate::{foreground::Interrupt, group::Group, local::Job};
 
-/// How long a group has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
+/// How long a command has between SIGTERM and SIGKILL.
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +20,12 @@ pub enum Exit {
 }
 
 impl Exit {
+    pub(crate) const KILLED: Self = Self::by(Signal::KILL);
+
+    const fn by(signal: Signal) -> Self {
+        Self::Signal(signal.as_raw() as u8)
+    }
+
     /// The status as a shell gives it: 128 + N for a signal, and 124 for a time-out.
     pub fn code(self) -> u8 {
         match self {
@@ -34,130 +36,106 @@ impl Exit {
     }
 }
 
-/// A command's process group. Dropping it before the command has ended kills the group.
+/// A running command. Dropping it before the command has ended kills its process group, and in a
+/// sandbox dropping it at any time kills all that the command started.
 #[derive(Debug)]
 pub struct Process {
-    child: Child,
-    spawned: Pid,
-    group: Pid,
-    foreground: Option<Foreground>,
-    stdin: Option<(ChildStdin, io::Cursor<Vec<u8>>)>,
-    /// The last signal that was passed on to it.
-    forwarded: Option<Signal>,
-    exit: Option<Exit>,
-    interrupt: Option<Interrupt>,
+    /// The command, or a launcher in its place.
+    pub(crate) group: Option<Group>,
+    /// The command, if it is confined.
+    pub(crate) job: Option<Job>,
+    pub(crate) stdin: Option<(pipe::Sender, io::Cursor<Vec<u8>>)>,
+    pub(crate) exit: Option<Exit>,
 }
 
 impl Process {
-    /// `group` is given if it is not the child's own.
-    pub(crate) fn new(
-        mut child: Child,
-        group: Option<i32>,
-        foreground: Option<Foreground>,
-        input: Vec<u8>,
-    ) -> io::Result<Self> {
-        let spawned = child
-            .id()
-            .and_then(|id| Pid::from_raw(id.cast_signed()))
-            .ok_or(io::ErrorKind::NotFound)?;
-        let group = group.and_then(Pid::from_raw).unwrap_or(spawned);
-        let stdin = child.stdin.take().map(|stdin| (stdin, io::Cursor::new(input)));
-        Ok(Self {
-            child,
-            spawned,
-            group,
-            foreground,
-            stdin,
-            forwarded: None,
-            exit: None,
-            interrupt: None,
-        })
-    }
-
     /// Waits for the command to end, passing on its input and signals meanwhile. Safe to cancel.
     ///
     /// # Errors
     ///
     /// If the system cannot wait for it.
     pub async fn wait(&mut self) -> io::Result<Exit> {
-        let Self { child, spawned, group, foreground, stdin, forwarded, .. } = self;
-        let serve = async {
+        let Self { group, job, stdin, .. } = self;
+        let feed = async {
             if let Some((pipe, input)) = stdin {
                 // A command need not read its input.
                 let _ = pipe.write_all_buf(input).await;
             }
             *stdin = None;
-            let Some(foreground) = foreground else { return pending().await };
-            loop {
-                *forwarded = Some(foreground.serve(*spawned, *group).await);
-            }
+            pending().await
         };
-        let status = tokio::select! {
-            status = child.wait() => status?,
-            never = serve => never,
+        let end = async {
+            let exit = match group {
+                Some(group) => group.wait().await?,
+                None => Exit::KILLED,
+            };
+            io::Result::Ok(match job {
+                Some(job) => job.wait().await,
+                None => exit,
+            })
         };
-        let exit = match status.signal() {
-            Some(signal) => Exit::Signal(signal as u8),
-            None => Exit::Code(status.code().unwrap_or_default() as u8),
+        let exit = tokio::select! {
+            exit = end => exit?,
+            never = feed => never,
         };
-        self.exit = Some(exit);
-        let interrupt = self.foreground.as_mut().and_then(Foreground::end);
-        self.interrupt = interrupt.filter(|_| status.signal() == Some(Signal::INT.as_raw()));
-        Ok(exit)
+        Ok(*self.exit.insert(exit))
     }
 
-    /// Ends the whole group: SIGTERM, and SIGKILL for whatever is left after a second.
+    /// Ends the command and its group or sandbox: SIGTERM, and SIGKILL for whatever is left after a
+    /// second.
     ///
     /// # Errors
     ///
     /// If the system cannot wait for it.
     pub async fn terminate(&mut self) -> io::Result<Exit> {
-        let job = self.foreground.as_ref().and_then(Foreground::job);
-        let job = job.filter(|&job| job != self.spawned && job != self.group);
-        let groups: Vec<_> = [self.group].into_iter().chain(job).collect();
-        for signal in [Signal::TERM, Signal::CONT] {
-            groups.iter().for_each(|&group| send(group, signal));
+        if let Some(job) = &mut self.job {
+            job.ask_to_end().await;
+            return match timeout(GRACE, self.wait()).await {
+                Ok(exit) => exit,
+                Err(_) => self.kill().await,
+            };
         }
-        send(self.spawned, Signal::CONT);
-        let all_gone = async {
-            let _ = self.wait().await;
-            while groups.iter().any(|&group| test_kill_process_group(group).is_ok()) {
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        if timeout_at(Instant::now() + GRACE, all_gone).await.is_err() {
-            groups.iter().for_each(|&group| send(group, Signal::KILL));
+        if let Some(group) = &mut self.group {
+            group.terminate().await;
         }
         self.wait().await
     }
 
+    /// Ends them at once.
+    ///
+    /// # Errors
+    ///
+    /// If the system cannot wait for it.
+    pub async fn kill(&mut self) -> io::Result<Exit> {
+        self.group.iter().for_each(Group::kill);
+        if let Some(job) = &mut self.job {
+            job.kill().await;
+        }
+        self.wait().await
+    }
+
+    /// Whether the sandbox ended the command because its workspace was full.
+    pub fn filled_workspace(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.is_full)
+    }
+
     /// Whether the command died of a signal that was meant for this process.
     pub fn was_signalled(&self) -> bool {
-        self.interrupt.is_some() || self.forwarded.is_some_and(|signal| self.died_of(signal))
+        let died_of = |signal| self.exit.is_some_and(|exit| exit.code() == Exit::by(signal).code());
+        self.interrupt().is_some()
+            || self.group.as_ref().and_then(|group| group.forwarded).is_some_and(died_of)
     }
 
     /// Set if the command died of Ctrl-C at our terminal.
     pub fn interrupt(&self) -> Option<Interrupt> {
-        self.interrupt
-    }
-
-    fn died_of(&self, signal: Signal) -> bool {
-        self.exit.is_some_and(|exit| exit.code() == Exit::Signal(signal.as_raw() as u8).code())
+        self.group.as_ref()?.interrupt.filter(|_| self.exit == Some(Exit::by(Signal::INT)))
     }
 
     /// Once the command has ended, waits for a signal that asks this process to end too.
     pub async fn interrupted(&mut self) {
-        match &mut self.foreground {
-            Some(foreground) => foreground.interrupted().await,
+        match &mut self.group {
+            Some(group) => group.interrupted().await,
             None => pending().await,
-        }
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        if self.exit.is_none() {
-            send(self.group, Signal::KILL);
         }
     }
 }

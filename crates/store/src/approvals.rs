@@ -6,7 +6,7 @@ use keyfold_core::ProfileName;
 use keyfold_net::Endpoint;
 use serde::{Deserialize, Serialize};
 
-use crate::{Change, Document, Profiles, StoreError, policy::endpoint, settings::table};
+use crate::{Change, Document, Profiles, StoreError, policy::endpoint, settings::some_table};
 
 const VERSION: u32 = 1;
 const DAY: u64 = 86_400;
@@ -25,7 +25,7 @@ pub struct Approvals {
     timeout_s: Option<NonZeroU32>,
     grant_days: Option<NonZeroU32>,
     write_roots: Option<Vec<PathBuf>>,
-    #[serde(deserialize_with = "reviewer")]
+    #[serde(deserialize_with = "some_table")]
     reviewer: Option<Reviewer>,
 }
 
@@ -58,10 +58,6 @@ pub struct Reviewer {
     pub key_env: Option<String>,
     /// How many seconds it has; 20 if not given.
     pub timeout_s: Option<NonZeroU32>,
-}
-
-fn reviewer<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Reviewer>, D::Error> {
-    table(from).map(Some)
 }
 
 impl Approvals {

@@ -94,6 +94,10 @@ pub enum StoreError {
     AlreadyLinked { folder: PathBuf, profile: String },
     #[error("{} is not linked to a profile\nhint: `keyfold profile show` lists links", .0.display())]
     NotLinked(PathBuf),
+    #[error(
+        "the profile has no sandbox of that name\nhint: it has {known}; define more under [sandboxes.NAME]"
+    )]
+    UnknownSandbox { known: String },
     #[error("cannot {action} {}: {source}", .path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 }

@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    hash::{DefaultHasher, Hasher},
     io,
     os::unix::fs::DirBuilderExt,
     path::PathBuf,
@@ -13,8 +12,9 @@ use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Change, Document, Home, Job, Picks, Store, StoreError, Text, Transaction, files,
+    Access, Change, Document, Home, Job, Picks, Store, StoreError, Text, Transaction, Watch, files,
     staged::{self, Staged},
+    watch::FolderWatch,
 };
 
 const PICKS_VERSION: u32 = 1;
@@ -110,12 +110,9 @@ impl Store for FileStore {
         text
     }
 
-    fn revision(&self, profile: &ProfileName) -> Result<u64, StoreError> {
-        let (folder, mut hasher) = (self.home.profile_folder(profile)?, DefaultHasher::new());
-        for document in Document::ALL {
-            files::stamp(&folder.join(document.name()), &mut hasher);
-        }
-        Ok(hasher.finish())
+    fn watch(&self, profile: &ProfileName) -> Result<Box<dyn Watch>, StoreError> {
+        let folder = self.home.profile_folder(profile)?;
+        Ok(Box::new(FolderWatch::new(folder, &Document::ALL.map(Document::name))))
     }
 
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError> {
@@ -170,6 +167,9 @@ impl Transaction for Locked {
                 Change::Grants(grants) => {
                     let path = path(Document::Grants);
                     Staged::new(&path, &files::json(&path, grants)?)?
+                }
+                Change::Id(id) => {
+                    Staged::new(&path(Document::Id), &id.to_file(&path(Document::Id))?)?
                 }
                 Change::Suspended(true) => Staged::new(&path(Document::Suspended), b"")?,
                 Change::Suspended(false) => {

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
-    hash::{Hash, Hasher},
     io::{self, Read},
     os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt},
     path::Path,
@@ -153,12 +152,6 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 
 pub(crate) fn sync_folder(folder: &Path) -> Result<(), StoreError> {
     File::open(folder).and_then(|file| file.sync_all()).map_err(StoreError::io("sync", folder))
-}
-
-/// Feeds `hasher` what changes when the file does.
-pub(crate) fn stamp(path: &Path, hasher: &mut impl Hasher) {
-    let file = path.metadata().ok();
-    file.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec())).hash(hasher);
 }
 
 /// The names in a folder, sorted; none if it does not exist.

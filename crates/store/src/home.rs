@@ -32,6 +32,19 @@ impl Home {
         &self.root
     }
 
+    /// A path from `keyfold.toml`, in which `~` is the user's home and the rest is relative to this.
+    ///
+    /// # Errors
+    ///
+    /// If the folder that it starts from cannot be worked out.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf, StoreError> {
+        let path = match path.strip_prefix("~") {
+            Ok(rest) => std::env::home_dir().ok_or(StoreError::NoHome)?.join(rest),
+            Err(_) => self.root.join(path),
+        };
+        std::path::absolute(&path).map_err(StoreError::io("find", path))
+    }
+
     /// The folder of what keyfold writes by itself.
     pub fn state(&self) -> PathBuf {
         self.root.join("state")
@@ -73,7 +86,8 @@ impl Home {
         if folder.is_dir() {
             return Ok(folder);
         }
-        let known = self.profiles()?;
+        // One tenant's slip must neither name another nor cost a look at them all.
+        let known = if keyfold_core::is_multiplexing() { Vec::new() } else { self.profiles()? };
         let nearest = nearest(name.as_str(), known.iter().map(ProfileName::as_str)).map(Into::into);
         Err(StoreError::UnknownProfile {
             name: name.clone(),

@@ -6,15 +6,19 @@
 
 mod approvals;
 mod auth_file;
+mod credential_files;
 mod edit;
 mod env_file;
 mod error;
 mod file_store;
 pub mod files;
 mod fingerprint;
+mod gateway;
 mod helper;
 mod home;
+mod identity;
 mod keyring;
+mod limits;
 mod links;
 mod master;
 mod policy;
@@ -24,6 +28,7 @@ mod provider;
 mod reference;
 mod removed;
 mod rotation;
+mod sandboxes;
 mod sanitise;
 mod seal;
 mod settings;
@@ -31,18 +36,24 @@ mod source;
 mod staged;
 mod store;
 mod text;
+mod tokens;
+mod watch;
 
 pub use approvals::{Approvals, Grant, Grants, Mode, Reviewer};
 pub use auth_file::{AuthFile, Health, Suppression};
+pub use credential_files::FilePath;
 pub use edit::{Edit, Imported};
 pub use env_file::Form;
 pub use error::StoreError;
 pub use file_store::FileStore;
 pub use files::Access;
 pub use fingerprint::Fingerprint;
+pub use gateway::{GatewaySettings, Tls, Webhook};
 pub use helper::{Helper, HelperError, without_line_ending};
 pub use home::Home;
+pub use identity::RandomId;
 pub use keyring::{KeyringError, KeyringItem};
+pub use limits::Limits;
 pub use links::Link;
 pub use master::{KeyPlace, KeyStatus};
 pub use policy::{Glob, Policy, PoolPolicy, Strategy, parse_base_url};
@@ -52,11 +63,14 @@ pub use provider::{Login, PROVIDERS, Provider, ProviderId, UnknownProvider};
 pub use reference::{Reference, ReferenceError};
 pub use removed::{Removed, holds};
 pub use rotation::Rotation;
+pub use sandboxes::{Kind, Sandbox, SandboxSettings};
 pub use sanitise::{Entry, Identity, Tokens};
 pub use settings::{ScannerSettings, Settings};
 pub use source::{Program, Source};
 pub use store::{Change, Document, Job, Picks, Store, Transaction};
 pub use text::Text;
+pub use tokens::{Role, Token, TokenDigest};
+pub use watch::Watch;
 
 /// Sends serde through a type's `FromStr` and `Display`, so that stored text gets the same check.
 macro_rules! text_conversions {

@@ -33,7 +33,7 @@ impl Link {
 }
 
 impl Home {
-    fn links_file(&self) -> PathBuf {
+    pub(crate) fn links_file(&self) -> PathBuf {
         self.state().join("links.json")
     }
 

@@ -8,8 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
 use crate::{
-    Approvals, Helper, ProviderId, Source,
-    settings::{table, tables},
+    Approvals, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
+    gateway::some_endpoint,
+    limits,
+    settings::{self, table, tables},
 };
 
 /// `profile.toml`.
@@ -26,6 +28,11 @@ pub struct Policy {
     pools: BTreeMap<ProviderId, PoolPolicy>,
     #[serde(deserialize_with = "table")]
     approvals: Approvals,
+    sandbox: Option<String>,
+    #[serde(deserialize_with = "sandboxes")]
+    sandboxes: BTreeMap<String, Sandbox>,
+    #[serde(deserialize_with = "table")]
+    limits: limits::Table,
 }
 
 /// A `[pools.PROVIDER]` table.
@@ -43,7 +50,7 @@ pub struct PoolPolicy {
     #[serde(deserialize_with = "base_url")]
     pub base_url: Option<Url>,
     /// Where its logins are refreshed.
-    #[serde(deserialize_with = "token_url")]
+    #[serde(deserialize_with = "some_endpoint")]
     pub token_url: Option<Endpoint>,
     /// The OAuth client of its logins.
     pub client_id: Option<String>,
@@ -80,6 +87,48 @@ impl Strategy {
 }
 
 impl Policy {
+    /// Reads a `profile.toml`.
+    ///
+    /// # Errors
+    ///
+    /// If it is not valid.
+    pub fn parse(text: &Text) -> Result<Self, StoreError> {
+        settings::parse(text)
+    }
+
+    /// The name of the sandbox that its commands run in, if it gives one.
+    pub fn default_sandbox(&self) -> Option<&str> {
+        self.sandbox.as_deref()
+    }
+
+    /// The sandbox of this name; `None` for [`Sandbox::NONE`].
+    ///
+    /// # Errors
+    ///
+    /// If it defines none such.
+    pub fn sandbox(&self, name: &str) -> Result<Option<Sandbox>, StoreError> {
+        match self.sandboxes.get(name) {
+            Some(sandbox) => Ok(Some(sandbox.clone())),
+            None if name == Sandbox::LOCAL => Ok(Some(Sandbox::default())),
+            None if name == Sandbox::NONE => Ok(None),
+            None => {
+                let own = self
+                    .sandboxes
+                    .keys()
+                    .map(|name| &**name)
+                    .filter(|name| *name != Sandbox::LOCAL);
+                let known: Vec<_> =
+                    [Sandbox::NONE, Sandbox::LOCAL].into_iter().chain(own).collect();
+                Err(StoreError::UnknownSandbox { known: known.join(", ") })
+            }
+        }
+    }
+
+    /// Its limits, given those of all profiles together.
+    pub fn limits(&self, all: &Limits) -> Limits {
+        self.limits.for_one(all)
+    }
+
     /// Variables that are not masked.
     pub fn public(&self) -> &[Glob] {
         self.public.as_deref().unwrap_or_default()
@@ -121,7 +170,12 @@ impl Policy {
             let own = self.pools.remove(provider).unwrap_or_default();
             self.pools.insert(provider.clone(), own.or(default.clone()));
         }
+        for (name, sandbox) in &defaults.sandboxes {
+            self.sandboxes.entry(name.clone()).or_insert_with(|| sandbox.clone());
+        }
         Self {
+            sandbox: self.sandbox.or_else(|| defaults.sandbox.clone()),
+            limits: self.limits.or(&defaults.limits),
             public: self.public.or_else(|| defaults.public.clone()),
             secret: self.secret.or_else(|| defaults.secret.clone()),
             pass_env: self.pass_env.or_else(|| defaults.pass_env.clone()),
@@ -184,6 +238,16 @@ fn pools<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<ProviderId, Pool
     Ok(pools)
 }
 
+fn sandboxes<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Sandbox>, D::Error> {
+    let sandboxes: BTreeMap<String, Sandbox> = tables(from)?;
+    match sandboxes.contains_key(Sandbox::NONE) {
+        true => {
+            Err(D::Error::custom("`none` stands for no sandbox\nhint: give this one another name"))
+        }
+        false => Ok(sandboxes),
+    }
+}
+
 fn base_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
     let expected =
         "this is no base URL\nhint: write one such as https://host/v1, with no password or query";
@@ -197,10 +261,6 @@ pub fn parse_base_url(text: &str) -> Option<Url> {
             && !url.authority().contains('@')
             && url.query().is_none()
     })
-}
-
-fn token_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Endpoint>, D::Error> {
-    endpoint(from).map(Some)
 }
 
 pub(crate) fn endpoint<'de, D: Deserializer<'de>>(from: D) -> Result<Endpoint, D::Error> {

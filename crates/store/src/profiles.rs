@@ -1,7 +1,6 @@
 //! A store, its master key and the home's links, put together to read and change profiles.
 
 use std::{
-    hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -13,13 +12,13 @@ use keyfold_core::{ProfileName, Secret};
 
 use crate::{
     AuthFile, Document, Edit, Entry, Home, Link, Policy, Store, StoreError, StoredProfile, Text,
-    Tokens, Wanted,
+    Tokens, Wanted, Watch,
     env_file::EnvFile,
     files,
     master::Master,
     profile::{Opener, settle},
     seal::Sealed,
-    settings,
+    watch::FileWatch,
 };
 
 /// All profiles of a home. Clones share the store and the master key.
@@ -31,7 +30,7 @@ pub struct Profiles {
 
 #[derive(Debug)]
 pub(crate) struct Shared {
-    home: Home,
+    pub(crate) home: Home,
     pub(crate) store: Box<dyn Store>,
     pub(crate) master: Master,
     pub(crate) defaults: Policy,
@@ -163,16 +162,15 @@ impl Profiles {
         Ok(Edit::new(self, transaction, documents))
     }
 
-    /// Makes the file at `source` a profile's `profile.toml`, whatever state the old one is in.
+    /// Makes `text` a profile's `profile.toml`, whatever state the old one is in.
     ///
     /// # Errors
     ///
     /// If it is not a valid policy; the old one then stays.
-    pub fn apply_policy(&self, name: &ProfileName, source: &Path) -> Result<(), StoreError> {
+    pub fn apply_policy(&self, name: &ProfileName, text: &Text) -> Result<(), StoreError> {
         let mut transaction = self.store().begin(name)?;
-        let text = files::read(source)?;
-        settings::parse::<Policy>(&text)?;
-        transaction.commit(&[crate::Change::Policy(&text)]).map(|()| Self::count_commit())
+        Policy::parse(text)?;
+        transaction.commit(&[crate::Change::Policy(text)]).map(|()| Self::count_commit())
     }
 
     /// Stops or resumes the release of a profile's values, whatever state its files are in.
@@ -194,18 +192,36 @@ impl Profiles {
         self.store().delete(name).map(|()| Self::count_commit())
     }
 
-    /// A number that changes with the profile's documents, its links or their `.env` files.
+    /// A watch on the profile's documents, its links and their `.env` files.
     ///
     /// # Errors
     ///
     /// If there is no such profile, or the links cannot be read.
-    pub fn revision(&self, name: &ProfileName) -> Result<u64, StoreError> {
-        let mut hasher = DefaultHasher::new();
-        self.store().revision(name)?.hash(&mut hasher);
-        for link in self.links(name)? {
-            files::stamp(&link.folder.join(Document::Env.name()), &mut hasher);
-        }
-        Ok(hasher.finish())
+    pub fn watch(&self, name: &ProfileName) -> Result<Box<dyn Watch>, StoreError> {
+        let file = |path| Box::new(FileWatch::new(path)) as Box<dyn Watch>;
+        let mut all = vec![self.store().watch(name)?, file(self.shared.home.links_file())];
+        all.extend(
+            self.links(name)?.iter().map(|link| file(link.folder.join(Document::Env.name()))),
+        );
+        Ok(Box::new(all))
+    }
+
+    /// Whether a profile is suspended, whatever state its other files are in.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile.
+    pub fn is_suspended(&self, name: &ProfileName) -> Result<bool, StoreError> {
+        Ok(self.store().read(name, Document::Suspended)?.is_some())
+    }
+
+    /// A profile's policy, with the defaults filled in.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or its policy is not valid.
+    pub fn policy(&self, name: &ProfileName) -> Result<Policy, StoreError> {
+        Ok(Policy::parse(&self.text(name, Document::Policy)?)?.or(&self.shared.defaults))
     }
 
     /// A number that changes whenever this process changes a profile. It costs no system call.
@@ -228,7 +244,11 @@ impl Profiles {
     }
 
     /// One of a profile's texts; an empty one if it has none.
-    pub(crate) fn text(&self, name: &ProfileName, document: Document) -> Result<Text, StoreError> {
+    ///
+    /// # Errors
+    ///
+    /// If there is no such profile, or it cannot be read.
+    pub fn text(&self, name: &ProfileName, document: Document) -> Result<Text, StoreError> {
         let empty = || Text::empty(&self.folder(name).join(document.name()));
         Ok(self.store().read(name, document)?.unwrap_or_else(empty))
     }
@@ -250,10 +270,10 @@ impl Profiles {
         Ok(Documents {
             name: name.clone(),
             env,
-            policy: settings::parse::<Policy>(&policy_text)?.or(&self.shared.defaults),
+            policy: Policy::parse(&policy_text)?.or(&self.shared.defaults),
             policy_text,
             auth: self.auth(name)?,
-            suspended: self.store().read(name, Document::Suspended)?.is_some(),
+            suspended: self.is_suspended(name)?,
         })
     }
 

@@ -1,13 +1,15 @@
 //! `keyfold.toml`, and how the operator's TOML files are read.
 
-use std::{collections::BTreeMap, fmt, marker::PhantomData, num::NonZeroU32};
+use std::{collections::BTreeMap, fmt, marker::PhantomData, num::NonZeroU32, path::PathBuf};
 
 use serde::{
     Deserialize, Deserializer,
     de::{DeserializeOwned, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use crate::{Policy, StoreError, Text, error::nearest};
+use crate::{
+    GatewaySettings, Limits, Policy, SandboxSettings, StoreError, Text, error::nearest, limits,
+};
 
 /// `keyfold.toml`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,6 +24,15 @@ pub struct Settings {
     /// The external scanner.
     #[serde(deserialize_with = "table")]
     pub scanner: ScannerSettings,
+    workspaces: Option<PathBuf>,
+    /// What holds for every local sandbox.
+    #[serde(deserialize_with = "table")]
+    pub sandbox: SandboxSettings,
+    /// The gateway.
+    #[serde(deserialize_with = "table")]
+    pub gateway: GatewaySettings,
+    #[serde(deserialize_with = "table")]
+    limits: limits::Table,
 }
 
 /// `[scanner]`.
@@ -32,7 +43,7 @@ pub struct ScannerSettings {
     /// Whether it is used, if there is one.
     pub enabled: bool,
     /// The program, in place of the one that `scanner install` puts in the home.
-    pub program: Option<std::path::PathBuf>,
+    pub program: Option<PathBuf>,
     /// How many seconds it has.
     pub timeout_s: NonZeroU32,
     /// Whether a command may run unscanned when the scanner fails.
@@ -57,6 +68,16 @@ struct Audit {
 }
 
 impl Settings {
+    /// The limits of all profiles together.
+    pub fn limits(&self) -> Limits {
+        self.limits.for_all()
+    }
+
+    /// The folder of the workspaces, as it was written.
+    pub fn workspaces(&self) -> &std::path::Path {
+        self.workspaces.as_deref().unwrap_or("~/.local/state/keyfold/work".as_ref())
+    }
+
     /// The size at which an audit log is closed and a new one begun.
     pub fn audit_rotate_bytes(&self) -> u64 {
         1024 * self.audit.rotate_kib.map_or(16 << 10, |kib| kib.get().into())
@@ -82,6 +103,12 @@ pub(crate) fn table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     }
 
     deserializer.deserialize_map(Table(PhantomData))
+}
+
+pub(crate) fn some_table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    table(deserializer).map(Some)
 }
 
 /// Reads tables under names, as `[pools.NAME]` are.
@@ -132,6 +159,9 @@ fn explain(message: &str) -> String {
             other => other,
         };
         format!("this is the wrong kind of value\nhint: write {expected}")
+    } else if message.starts_with("invalid socket address") {
+        "this is no address\nhint: write an IP address and a port, such as \"127.0.0.1:8787\""
+            .into()
     } else if message.contains("\nhint: ") {
         message.into()
     } else {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
-use crate::{AuthFile, Grants, StoreError, Text};
+use crate::{AuthFile, Grants, RandomId, StoreError, Text, Watch};
 
 /// One of the texts that make up a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,11 +20,14 @@ pub enum Document {
     Grants,
     /// Empty, and present while the profile is suspended.
     Suspended,
+    /// `id.json`.
+    Id,
 }
 
 impl Document {
     /// All of them.
-    pub const ALL: [Self; 5] = [Self::Env, Self::Policy, Self::Auth, Self::Grants, Self::Suspended];
+    pub const ALL: [Self; 6] =
+        [Self::Env, Self::Policy, Self::Auth, Self::Grants, Self::Suspended, Self::Id];
 
     /// The name that users know it by.
     pub fn name(self) -> &'static str {
@@ -34,6 +37,7 @@ impl Document {
             Self::Auth => "auth.json",
             Self::Grants => "grants.json",
             Self::Suspended => "suspended",
+            Self::Id => "id.json",
         }
     }
 }
@@ -51,6 +55,8 @@ pub enum Change<'a> {
     Grants(&'a Grants),
     /// Whether the profile is suspended.
     Suspended(bool),
+    /// For `id.json`.
+    Id(RandomId),
 }
 
 /// Work that only one caller may do at a time.
@@ -90,8 +96,8 @@ pub trait Store: Debug + Send + Sync {
     /// A document as last committed. It neither waits nor writes.
     fn read(&self, profile: &ProfileName, document: Document) -> Result<Option<Text>, StoreError>;
 
-    /// A number that changes when any of the profile's documents does.
-    fn revision(&self, profile: &ProfileName) -> Result<u64, StoreError>;
+    /// A watch that ends when any of the profile's documents changes.
+    fn watch(&self, profile: &ProfileName) -> Result<Box<dyn Watch>, StoreError>;
 
     /// Waits to be the profile's only writer. What is read from then on stays current.
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError>;

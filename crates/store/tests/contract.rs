@@ -51,7 +51,7 @@ fn profiles_come_and_go(store: &dyn Store) {
     let errors = [
         store.begin(&name("a")).err(),
         store.read(&name("a"), Document::Auth).err(),
-        store.revision(&name("a")).err(),
+        store.watch(&name("a")).err(),
         store.delete(&name("a")).err(),
     ];
     assert!(errors.iter().all(|error| matches!(error, Some(StoreError::UnknownProfile { .. }))));
@@ -63,11 +63,13 @@ fn profiles_come_and_go(store: &dyn Store) {
 
 fn a_commit_keeps_every_byte_and_touches_one_profile(store: &dyn Store) {
     let (content, auth) = (b"# caf\xe9\r\nA=1", AuthFile::default());
-    let revisions = || ["a", "b"].map(|profile| store.revision(&name(profile)).unwrap());
-    let before = revisions();
+    // A watch distrusts a document that has only just changed.
+    thread::sleep(std::time::Duration::from_millis(50));
+    let watches = ["a", "b"].map(|profile| store.watch(&name(profile)).unwrap());
+    let current = || watches.each_ref().map(|watch| watch.is_current());
     drop(store.begin(&name("a")).unwrap());
     picks(store, "a", "openai");
-    assert_eq!(revisions(), before);
+    assert_eq!(current(), [true, true]);
 
     let changes =
         [Change::Auth(&auth), Change::Env(&text(content)), Change::Policy(&text(b"public = []"))];
@@ -78,9 +80,9 @@ fn a_commit_keeps_every_byte_and_touches_one_profile(store: &dyn Store) {
         (&content[..], "public = []")
     );
     assert_eq!(AuthFile::parse(&read(Document::Auth)).unwrap(), auth);
-    assert!(
-        revisions()[0] != before[0] && revisions()[1] == before[1] && env(store, "b").is_empty()
-    );
+    assert!(current() == [false, true] && env(store, "b").is_empty());
+    store.begin(&name("b")).unwrap().commit(&[Change::Suspended(true)]).unwrap();
+    assert_eq!(current(), [false, false]);
 }
 
 fn writers_take_turns_and_readers_see_whole_documents(store: &dyn Store) {

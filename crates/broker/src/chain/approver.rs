@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use keyfold_core::ProfileName;
 use keyfold_guard::{Finding, Level};
+use serde::{Deserialize, Serialize};
 
 use super::{Assessment, grants::may_stand};
 
@@ -12,10 +13,17 @@ pub trait Approver: fmt::Debug + Send + Sync {
     /// Shows the alert and waits, blocking, for one of its choices. `None` is no answer in time,
     /// which denies.
     fn ask(&self, alert: &Alert<'_>) -> Option<Decision>;
+
+    /// Whether a wait that gave no answer was ended by something other than its time.
+    fn was_interrupted(&self) -> bool {
+        false
+    }
 }
 
 /// A person's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Decision {
     /// Run this command.
     Once,
@@ -25,6 +33,18 @@ pub enum Decision {
     Always,
     /// Do not run it.
     Deny,
+}
+
+impl Decision {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::Session => "session",
+            Self::Always => "always",
+            Self::Deny => "deny",
+        }
+    }
 }
 
 /// A command that needs an approval. Its texts are masked, and safe to put on a terminal.
@@ -74,6 +94,7 @@ impl fmt::Display for Refusal {
         f.write_str(match self.assessment.decided_by {
             Some("nobody") => "refused: the command needs an approval, and there is nobody to ask",
             Some("timeout") => "refused: the command needs an approval, and none came in time",
+            Some("interrupted") => "refused: the wait for an approval was interrupted",
             Some("person") => "refused: the approver denied the command",
             Some("model") => "refused: the reviewing model denied the command",
             _ => "refused: no approval can allow this command",

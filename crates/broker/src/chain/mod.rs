@@ -1,19 +1,21 @@
 //! The guard chain: the floor and the operator's deny rules; yolo, the allowlist and grants; the
 //! dangerous rules with the scanner; a model; and last a person.
 
+mod approve;
 mod approver;
 mod grants;
 mod installer;
 mod reviewer;
 mod scanner;
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, sync::Arc};
 
 use keyfold_core::{Secret, process_env};
 use keyfold_guard::{
-    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Verdict, text,
+    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Turn, Verdict,
 };
 use keyfold_redact::Redactor;
+use keyfold_sandbox::local;
 use keyfold_store::{Approvals, Grant, Mode};
 use serde::Serialize;
 
@@ -37,9 +39,18 @@ pub struct Chain<'a> {
     session: Option<String>,
 }
 
+/// Where the commands that it judges would run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Site {
+    Host,
+    /// A local sandbox. Its paths are not the host's, so none is looked at.
+    Local,
+}
+
 /// What the chain says before anybody is asked.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Assessment {
     /// The verdict.
     pub verdict: Verdict,
@@ -54,6 +65,9 @@ pub struct Assessment {
     /// What lifted or refused them.
     #[serde(skip)]
     decided_by: Option<&'static str>,
+    /// Whether its output is a listing of variables.
+    #[serde(skip)]
+    pub(crate) dumps_environment: bool,
 }
 
 impl Assessment {
@@ -85,17 +99,11 @@ impl Broker {
         profile: Option<&'a Profile>,
         session: Option<&str>,
     ) -> Result<Chain<'a>, BrokerError> {
-        self.chain_with(profile, session, profile.map_or_else(Redactor::default, Profile::redactor))
+        let redactor = profile.map_or_else(Redactor::default, Profile::redactor);
+        self.chain_with(profile, session, redactor, Site::Host)
     }
 
-    pub(crate) fn chain_with<'a>(
-        &'a self,
-        profile: Option<&'a Profile>,
-        session: Option<&str>,
-        redactor: Redactor,
-    ) -> Result<Chain<'a>, BrokerError> {
-        let approvals =
-            profile.map_or(self.profiles.defaults(), |profile| profile.policy()).approvals();
+    fn host(&self) -> Context {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         let folder =
             self.profiles.working_folder().map(Into::into).or_else(|| std::env::current_dir().ok());
@@ -105,14 +113,30 @@ impl Broker {
             self.home.root().canonicalize().or_else(|_| std::path::absolute(self.home.root()));
         context.own_home = own.ok().as_deref().map(text);
         context.is_here = true;
-        context.allow = Globs::new(approvals.allow());
-        context.ask = Globs::new(&approvals.ask);
-        context.deny = Globs::new(&approvals.deny);
-        context.write_roots = approvals.write_roots().into();
         context.set(
             "TMPDIR",
             Some(&process_env::var("TMPDIR").unwrap_or_else(|| "/tmp".into()).to_string_lossy()),
         );
+        context
+    }
+
+    pub(crate) fn chain_with<'a>(
+        &'a self,
+        profile: Option<&'a Profile>,
+        session: Option<&str>,
+        redactor: Redactor,
+        site: Site,
+    ) -> Result<Chain<'a>, BrokerError> {
+        let approvals =
+            profile.map_or(self.profiles.defaults(), |profile| profile.policy()).approvals();
+        let mut context = match site {
+            Site::Host => self.host(),
+            Site::Local => Context::new(local::HOME, local::WORKSPACE),
+        };
+        context.allow = Globs::new(approvals.allow());
+        context.ask = Globs::new(&approvals.ask);
+        context.deny = Globs::new(&approvals.deny);
+        context.write_roots = approvals.write_roots().into();
 
         let mut grants = Vec::new();
         if let Some(profile) = profile {
@@ -164,6 +188,12 @@ impl Chain<'_> {
         self
     }
 
+    /// Makes it parse long text only in this turn.
+    pub(crate) fn taking_turns(mut self, turn: Option<Arc<Turn>>) -> Self {
+        self.context.turn = turn;
+        self
+    }
+
     fn record(
         &self,
         profile: &Profile,
@@ -183,6 +213,7 @@ impl Chain<'_> {
     /// The first four steps.
     pub(crate) fn assess(&self, subject: &Subject, yolo: bool) -> Assessment {
         let mut judgement = self.context.judge(subject);
+        let dumps_environment = judgement.dumps_environment();
         let is_command = matches!(subject, Subject::Script(_) | Subject::Argv(_));
         let granted = |rule: &str| self.grants.iter().any(|grant| grant.rule == rule);
         let switched_off = match self.approvals.mode() {
@@ -216,7 +247,14 @@ impl Chain<'_> {
             Verdict::Allow => judgement.is_allowlisted().then_some("allowlist"),
             Verdict::Ask => None,
         };
-        Assessment { verdict, findings: judgement.findings, notes, rules, decided_by }
+        Assessment {
+            verdict,
+            findings: judgement.findings,
+            notes,
+            rules,
+            decided_by,
+            dumps_environment,
+        }
     }
 
     /// Whether whoever sees the masked command sees all that it would do.
@@ -227,87 +265,5 @@ impl Chain<'_> {
 
     fn read(&self, script: String) -> Judgement {
         self.context.judge(&Subject::Script(script))
-    }
-
-    /// The last two steps, for a command that needs an approval.
-    pub(crate) fn approve(
-        &self,
-        subject: &Subject,
-        mut assessment: Assessment,
-        approver: Option<&dyn Approver>,
-    ) -> Result<Assessment, BrokerError> {
-        let (Verdict::Ask, Some(profile)) = (assessment.verdict, self.profile) else {
-            return Ok(assessment);
-        };
-        let masked = self.masked(subject);
-        let all = |fits: fn(&Finding) -> bool| assessment.findings.iter().all(fits);
-        let (grantable, for_a_model) =
-            (all(|one| one.level == Level::Ask), all(reviewer::may_judge));
-        let standing = grantable && all(|one| grants::may_stand(&one.rule));
-
-        if self.approvals.mode() == Mode::Smart && for_a_model {
-            let bare = text::without_comments(&masked);
-            let review = match bare == masked
-                || self.read(bare.clone()).reads_as(&self.read(masked.clone()))
-            {
-                true => reviewer::review(
-                    self.approvals.reviewer(),
-                    profile,
-                    &bare,
-                    &assessment.findings,
-                ),
-                false => Err("its comments cannot be told from its code".into()),
-            };
-            match review {
-                Ok(verdict) => return Ok(assessment.decided(verdict, "model")),
-                Err(why) => {
-                    assessment.notes.push(format!("the reviewing model did not decide: {why}"))
-                }
-            }
-        }
-        let Some(approver) = approver else {
-            return Ok(assessment.decided(Verdict::Deny, "nobody"));
-        };
-        let offered = [
-            (Decision::Once, true),
-            (Decision::Session, grantable && self.session.is_some()),
-            (Decision::Always, standing),
-            (Decision::Deny, true),
-        ];
-        let alert = Alert {
-            profile: profile.name(),
-            session: self.session.as_deref(),
-            folder: &text::visible(&self.redactor.redact_command(self.context.folder.as_bytes())),
-            command: &text::visible(&masked),
-            findings: &assessment.findings,
-            notes: &assessment.notes,
-            choices: &offered
-                .into_iter()
-                .filter_map(|(choice, works)| works.then_some(choice))
-                .collect::<Vec<_>>(),
-            timeout: self.approvals.timeout(),
-            grant_life: self.approvals.grant_life(false),
-        };
-        // The wait may end with this process, and no answer to record.
-        self.record(profile, "run.ask", masked, &assessment)?;
-        let (verdict, by) = match approver.ask(&alert) {
-            None => (Verdict::Deny, "timeout"),
-            Some(decision) if decision == Decision::Deny || !alert.choices.contains(&decision) => {
-                (Verdict::Deny, "person")
-            }
-            Some(Decision::Once) => (Verdict::Allow, "person"),
-            Some(decision) => {
-                let session = self.session.as_deref().filter(|_| decision == Decision::Session);
-                let rules = assessment.findings.iter().map(|finding| &*finding.rule);
-                self.broker.store_grants(
-                    profile.name(),
-                    rules,
-                    session,
-                    self.approvals.grant_life(session.is_some()),
-                )?;
-                (Verdict::Allow, "person")
-            }
-        };
-        Ok(assessment.decided(verdict, by))
     }
 }

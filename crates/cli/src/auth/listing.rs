@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use keyfold_broker::{
-    BrokerError, Fingerprint, PoolStatus, Suppression,
-    pool::{Member, PoolError, Roster, Status, now},
+    BrokerError, EntryRow, PoolStatus, Suppression,
+    pool::{PoolError, Status},
 };
-use serde::Serialize;
 use serde_json::json;
 
 use crate::{
@@ -15,65 +14,24 @@ use crate::{
     table::{or_dash, table, time},
 };
 
-/// An entry, without its value.
-#[derive(Serialize)]
-pub(super) struct Row<'a> {
-    provider: &'a str,
-    pub(super) index: usize,
-    pub(super) id: &'a str,
-    pub(super) label: &'a str,
-    source: String,
-    status: &'static str,
-    fingerprint: Option<Fingerprint>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ready_in_s: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    problem: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expires_at: Option<String>,
-}
-
-impl<'a> Row<'a> {
-    pub(super) fn new(index: usize, member: &'a Member) -> Self {
-        let (identity, now) = (&member.identity, now());
-        let status = member.status(now);
-        Self {
-            provider: identity.provider.as_str(),
-            index,
-            id: &identity.id,
-            label: &identity.label,
-            source: identity.source.to_string(),
-            status: status.name(),
-            fingerprint: member.fingerprint,
-            ready_in_s: if let Status::Resting(until) = status { Some(until - now) } else { None },
-            problem: member.problem(),
-            expires_at: member.expires_at().map(time),
-        }
-    }
-
-    fn standing(&self) -> String {
-        let rest = self
-            .ready_in_s
-            .map(|left| format!(" {}", humantime::format_duration(Duration::from_secs(left))));
-        format!("{}{}", self.status, rest.unwrap_or_default())
-    }
-}
-
-fn rows(roster: &Roster) -> impl Iterator<Item = Row<'_>> {
-    (1..).zip(&roster.members).map(|(index, member)| Row::new(index, member))
+fn standing(row: &EntryRow) -> String {
+    let rest = row
+        .ready_in_s
+        .map(|left| format!(" {}", humantime::format_duration(Duration::from_secs(left))));
+    format!("{}{}", row.status, rest.unwrap_or_default())
 }
 
 pub(super) fn list(status: &PoolStatus, format: Format) -> Result<(), CliError> {
-    let rows: Vec<_> = status.pools.iter().flat_map(rows).collect();
-    let cells = |row: &Row<'_>| {
+    let rows: Vec<_> = status.pools.iter().flat_map(EntryRow::all).collect();
+    let cells = |row: &EntryRow| {
         [
-            row.provider.into(),
+            row.provider.clone(),
             row.index.to_string(),
-            row.id.into(),
-            row.label.into(),
+            row.id.clone(),
+            row.label.clone(),
             row.source.clone(),
-            row.standing(),
-            or_dash(row.fingerprint),
+            standing(row),
+            or_dash(row.fingerprint.as_ref()),
         ]
     };
     let headings = ["PROVIDER", "#", "ID", "LABEL", "SOURCE", "STATUS", "FINGERPRINT"];
@@ -90,9 +48,10 @@ fn resolved(status: &PoolStatus) -> Result<(), CliError> {
 }
 
 pub(super) fn status(status: &PoolStatus, format: Format) -> Result<(), CliError> {
-    let usable = |roster| rows(roster).filter(|row| row.status == Status::Ok.name()).count();
+    let usable =
+        |roster| EntryRow::all(roster).filter(|row| row.status == Status::Ok.name()).count();
     let pool = |roster| {
-        let entries: Vec<_> = rows(roster).collect();
+        let entries: Vec<_> = EntryRow::all(roster).collect();
         json!({
             "provider": roster.provider,
             "strategy": roster.strategy(),
@@ -117,16 +76,16 @@ pub(super) fn status(status: &PoolStatus, format: Format) -> Result<(), CliError
     let troubled = status
         .pools
         .iter()
-        .flat_map(rows)
+        .flat_map(EntryRow::all)
         .filter(|row| row.status != Status::Ok.name() || row.problem.is_some());
     let troubled: Vec<_> = troubled
         .map(|row| {
             [
-                row.provider.into(),
-                row.id.into(),
-                row.label.into(),
-                row.standing(),
-                or_dash(row.problem).replace("\nhint:", ";"),
+                row.provider.clone(),
+                row.id.clone(),
+                row.label.clone(),
+                standing(&row),
+                or_dash(row.problem.as_ref()).replace("\nhint:", ";"),
             ]
         })
         .collect();

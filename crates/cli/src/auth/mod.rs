@@ -5,7 +5,6 @@ mod listing;
 use clap::{Args, Subcommand};
 use keyfold_broker::{Broker, Fingerprint, ProviderId, pool::Answer};
 
-use self::listing::Row;
 use crate::{
     args::{Format, NoValue},
     context::Context,
@@ -135,7 +134,7 @@ pub(crate) fn auth(context: &Context, command: AuthCommand) -> Result<(), CliErr
                 }
                 false => broker.add_key(&name, &provider, label, &input::secret("Key")?)?,
             };
-            let row = Row::new(added.index, &added.member);
+            let row = keyfold_broker::EntryRow::new(added.index, &added.member);
             let text = format!(
                 "added {} {:?} to the {provider} pool, at index {}\n",
                 row.id, row.label, row.index

@@ -229,7 +229,7 @@ fn copy(walk: &mut Walk<'_>, call: Call<'_>, args: &Args<'_>) {
         let is_folder = target.ends_with(['/', '.'])
             || sources.len() > 1
             || path == walk.context.home
-            || Path::new(&path).is_dir()
+            || (walk.context.is_here && Path::new(&path).is_dir())
             || !is_known(target);
         sources
             .iter()

@@ -29,7 +29,8 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     let named = args.value("-p --profile").or(walk.variable("KEYFOLD_PROFILE"));
     let named = named.or((verb == "profile").then(|| args.operands.get(2).copied()).flatten());
     let foreign = named.is_some_and(|name| Some(name) != own && (own.is_some() || starts));
-    let everyones = verb == "audit" && own.is_some() && named.is_none();
+    let lists_all = among(verb, "audit token") || (verb, action) == ("approvals", "list");
+    let everyones = lists_all && own.is_some() && named.is_none();
     walk.flag_if(!harmless || foreign || everyones, &USE_KEYFOLD);
 
     match args.value("-c") {

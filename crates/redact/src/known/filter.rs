@@ -31,6 +31,10 @@ impl Filter {
         }
     }
 
+    pub(super) fn size(&self) -> usize {
+        size_of_val(&*self.words)
+    }
+
     /// The gram's word, and its bits. `suspects` does the same for 8 grams at once.
     #[inline]
     fn locate(&self, gram: u64) -> (usize, u32) {

@@ -92,6 +92,12 @@ impl Index {
         }
     }
 
+    pub(crate) fn size(&self) -> usize {
+        let tier = |tier: &Tier| tier.filter.size() + tier.offsets.len() + 32 * tier.anchors.len();
+        let forms = self.forms.list.iter().map(|form| form.len() + 2 * size_of::<Form>());
+        size_of::<Self>() + tier(&self.long) + tier(&self.short) + forms.sum::<usize>()
+    }
+
     pub(super) fn tiers(&self) -> impl Iterator<Item = &Tier> {
         [&self.long, &self.short].into_iter().filter(|tier| !tier.anchors.is_empty())
     }

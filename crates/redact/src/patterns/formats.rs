@@ -149,6 +149,7 @@ pub(super) static PREFIXED: &[Format] = &[
     exact("voyage-key", "al-", &URL64, 43, 43),
     sure("jina-key", "jina_", &ALNUM, 60),
     sure("llamaindex-key", "llx-", &ALNUM, 44),
+    sure("keyfold-token", "kfgt_", &HEX, 32),
     sure("langsmith-key", "lsv2_pt_", &ALNUM, 32),
     sure("langsmith-key", "lsv2_sk_", &ALNUM, 32),
     sure("pinecone-key", "pcsk_", &WORD, 60),

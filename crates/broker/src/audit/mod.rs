@@ -1,12 +1,15 @@
 //! The audit log: JSON lines, one log for each profile, so that no tenant's traffic touches
 //! another's history. A full log is renamed, never cut or removed.
 
+mod writer;
+
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    io::{self, BufRead, BufReader, Read},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, atomic::AtomicU64},
     time::SystemTime,
 };
 
@@ -14,7 +17,8 @@ use keyfold_core::ProfileName;
 use keyfold_store::{StoreError, files};
 use serde::{Deserialize, Serialize};
 
-use crate::BrokerError;
+use self::writer::Writer;
+use crate::{BrokerError, locked};
 
 const VERSION: u32 = 1;
 const CURRENT: &str = "current.jsonl";
@@ -23,6 +27,7 @@ const CURRENT: &str = "current.jsonl";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Record {
     /// The format's version.
     pub version: u32,
@@ -36,6 +41,9 @@ pub struct Record {
     pub uid: u32,
     /// The process.
     pub pid: u32,
+    /// The id of the gateway token that asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
     /// The session that the caller named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
@@ -119,36 +127,42 @@ pub struct History {
 /// The logs of one home. Any number of threads and processes may write at once.
 #[derive(Clone, Debug)]
 pub struct AuditLog {
-    folder: PathBuf,
+    folder: Arc<Path>,
     rotate_bytes: u64,
+    /// One profile's, kept open.
+    kept: Option<Arc<Mutex<Writer>>>,
 }
 
 impl AuditLog {
     pub(crate) fn new(folder: PathBuf, rotate_bytes: u64) -> Self {
-        Self { folder, rotate_bytes }
+        Self { folder: folder.into(), rotate_bytes, kept: None }
+    }
+
+    /// The same logs, with one profile's kept open and its size counted into `total`.
+    pub(crate) fn keeping(&self, profile: &ProfileName, total: Arc<AtomicU64>) -> Self {
+        let writer = Writer::new(self.folder.join(profile.as_str())).counted(total);
+        Self { kept: Some(Arc::new(Mutex::new(writer))), ..self.clone() }
     }
 
     pub(crate) fn append(&self, record: &Record) -> Result<(), BrokerError> {
-        self.try_append(record).map_err(BrokerError::Audit)
-    }
-
-    fn try_append(&self, record: &Record) -> Result<(), StoreError> {
-        let folder = self.folder.join(&record.profile);
-        let path = folder.join(CURRENT);
-        loop {
-            let file = files::open_append(&path)?;
-            match lock_if_current(&file, &path).map_err(StoreError::io("lock", &path))? {
-                None => {}
-                Some(len) if len >= self.rotate_bytes => {
-                    let next = rotated(&folder)?.last().map_or(1, |(number, _)| number + 1);
-                    fs::rename(&path, folder.join(format!("{next:06}.jsonl")))
-                        .map_err(StoreError::io("rotate", &path))?;
-                }
-                Some(len) => {
-                    return write_line(file, len, record).map_err(StoreError::io("write", &path));
-                }
+        match self.kept.as_deref().map(locked).filter(|writer| writer.is_for(&record.profile)) {
+            Some(mut writer) => writer.append(record, self.rotate_bytes),
+            None => {
+                Writer::new(self.folder.join(&record.profile)).append(record, self.rotate_bytes)
             }
         }
+        .map_err(BrokerError::Audit)
+    }
+
+    /// Whether the log that is kept open is under `most` bytes, and is not one of the long ones
+    /// while all together have `most_of_all`.
+    pub(crate) fn has_room(&self, most: u64, most_of_all: u64) -> bool {
+        self.kept.as_deref().is_none_or(|writer| locked(writer).has_room(most, most_of_all))
+    }
+
+    /// Closes the log that is kept open, unless it was written since this was last called.
+    pub(crate) fn rest(&self) {
+        self.kept.iter().for_each(|writer| locked(writer).rest());
     }
 
     /// The newest `last` records of one profile, or of all that ever had any.
@@ -177,24 +191,13 @@ impl AuditLog {
     }
 }
 
-/// Locks `file` and returns its length, unless it was rotated away while we waited.
-fn lock_if_current(file: &File, path: &Path) -> io::Result<Option<u64>> {
+/// Locks `file`, which has this inode, and returns its length unless it was rotated away.
+fn lock_if_current(file: &File, inode: u64, path: &Path) -> io::Result<Option<u64>> {
     file.lock()?;
-    let ours = file.metadata()?;
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        named => Ok((named?.ino() == ours.ino()).then_some(ours.len())),
+        named => named.map(|named| (named.ino() == inode).then_some(named.len())),
     }
-}
-
-fn write_line(mut file: File, len: u64, record: &Record) -> io::Result<()> {
-    // A line that a crash or a full disk cut short must not swallow this one.
-    let mut last = *b"\n";
-    file.read_at(&mut last, len.saturating_sub(1))?;
-    let mut line = if last == *b"\n" { Vec::new() } else { vec![b'\n'] };
-    serde_json::to_writer(&mut line, record)?;
-    line.push(b'\n');
-    file.write_all(&line)
 }
 
 /// The closed logs in `folder`, oldest first.
@@ -216,32 +219,39 @@ fn read_folder(folder: &Path, last: usize, history: &mut History) -> Result<(), 
             }
             opened => opened.map_err(StoreError::io("read", &path))?,
         };
-        if let Some(len) = lock_if_current(&file, &path).map_err(StoreError::io("lock", &path))? {
+        let locked = file.metadata().and_then(|own| lock_if_current(&file, own.ino(), &path));
+        if let Some(len) = locked.map_err(StoreError::io("lock", &path))? {
             let closed = rotated(folder)?;
             file.unlock().map_err(StoreError::io("unlock", &path))?;
             break (Some(file.take(len)), closed);
         }
     };
-    for (_, path) in closed {
+    let before = history.records.len();
+    if let Some(file) = current {
+        history.add(file, &path).map_err(StoreError::io("read", &path))?;
+    }
+    // Newest first, so that the last few of a long history cost one file.
+    for (_, path) in closed.into_iter().rev() {
+        if history.records.len() - before >= last {
+            break;
+        }
         File::open(&path)
-            .and_then(|file| history.add(file, &path, last))
+            .and_then(|file| history.add(file, &path))
             .map_err(StoreError::io("read", &path))?;
     }
-    current
-        .map_or(Ok(()), |file| history.add(file, &path, last))
-        .map_err(StoreError::io("read", &path))
+    if history.records.len() / 2 > last {
+        history.keep_last(last);
+    }
+    Ok(())
 }
 
 impl History {
-    fn add(&mut self, file: impl Read, path: &Path, last: usize) -> io::Result<()> {
+    fn add(&mut self, file: impl Read, path: &Path) -> io::Result<()> {
         for (number, line) in (1..).zip(BufReader::new(file).split(b'\n')) {
             match serde_json::from_slice(&line?) {
                 Ok(record) => self.records.push(record),
                 Err(_) => self.damaged.push((path.into(), number)),
             }
-        }
-        if self.records.len() / 2 > last {
-            self.keep_last(last);
         }
         Ok(())
     }

@@ -1,0 +1,98 @@
+//! The chain's last two steps, for a command that needs an approval: a model, and then a person.
+
+use keyfold_guard::{Level, Subject, Verdict, text};
+use keyfold_store::Mode;
+
+use super::{Alert, Approver, Assessment, Chain, Decision, grants, reviewer};
+use crate::{BrokerError, Profile};
+
+impl Chain<'_> {
+    pub(crate) fn approve(
+        &self,
+        subject: &Subject,
+        mut assessment: Assessment,
+        approver: Option<&dyn Approver>,
+    ) -> Result<Assessment, BrokerError> {
+        let (Verdict::Ask, Some(profile)) = (assessment.verdict, self.profile) else {
+            return Ok(assessment);
+        };
+        let masked = self.masked(subject);
+        if self.approvals.mode() == Mode::Smart
+            && assessment.findings.iter().all(reviewer::may_judge)
+        {
+            match self.ask_model(profile, &masked, &assessment) {
+                Ok(verdict) => return Ok(assessment.decided(verdict, "model")),
+                Err(why) => {
+                    assessment.notes.push(format!("the reviewing model did not decide: {why}"))
+                }
+            }
+        }
+        let (verdict, by) = match approver {
+            Some(approver) => self.ask_person(profile, masked, &assessment, approver)?,
+            None => (Verdict::Deny, "nobody"),
+        };
+        Ok(assessment.decided(verdict, by))
+    }
+
+    fn ask_model(
+        &self,
+        profile: &Profile,
+        masked: &str,
+        assessment: &Assessment,
+    ) -> Result<Verdict, String> {
+        let bare = text::without_comments(masked);
+        if bare != masked && !self.read(bare.clone()).reads_as(&self.read(masked.into())) {
+            return Err("its comments cannot be told from its code".into());
+        }
+        reviewer::review(self.approvals.reviewer(), profile, &bare, &assessment.findings)
+    }
+
+    fn ask_person(
+        &self,
+        profile: &Profile,
+        masked: String,
+        assessment: &Assessment,
+        approver: &dyn Approver,
+    ) -> Result<(Verdict, &'static str), BrokerError> {
+        let findings = &assessment.findings;
+        let grantable = findings.iter().all(|one| one.level == Level::Ask);
+        let offered = [
+            (Decision::Once, true),
+            (Decision::Session, grantable && self.session.is_some()),
+            (
+                Decision::Always,
+                grantable && findings.iter().all(|one| grants::may_stand(&one.rule)),
+            ),
+            (Decision::Deny, true),
+        ];
+        let choices = offered.into_iter().filter_map(|(choice, works)| works.then_some(choice));
+        let alert = Alert {
+            profile: profile.name(),
+            session: self.session.as_deref(),
+            folder: &text::visible(&self.redactor.redact_command(self.context.folder.as_bytes())),
+            command: &text::visible(&masked),
+            findings,
+            notes: &assessment.notes,
+            choices: &choices.collect::<Vec<_>>(),
+            timeout: self.approvals.timeout(),
+            grant_life: self.approvals.grant_life(false),
+        };
+        // The wait may end with this process, and no answer to record.
+        self.record(profile, "run.ask", masked, assessment)?;
+        let session = match approver.ask(&alert) {
+            None if approver.was_interrupted() => return Ok((Verdict::Deny, "interrupted")),
+            None => return Ok((Verdict::Deny, "timeout")),
+            Some(decision) if !alert.choices.contains(&decision) => {
+                return Ok((Verdict::Deny, "person"));
+            }
+            Some(Decision::Deny) => return Ok((Verdict::Deny, "person")),
+            Some(Decision::Once) => return Ok((Verdict::Allow, "person")),
+            Some(Decision::Session) => self.session.as_deref(),
+            Some(Decision::Always) => None,
+        };
+        let rules = findings.iter().map(|finding| &*finding.rule);
+        let life = self.approvals.grant_life(session.is_some());
+        self.broker.store_grants(profile.name(), rules, session, life)?;
+        Ok((Verdict::Allow, "person"))
+    }
+}

@@ -1,0 +1,305 @@
+//! One profile in memory, and how it follows its files.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use keyfold_core::{ProfileName, Scope, Secret};
+use keyfold_guard::Turn;
+use keyfold_pool::{Lease, Pool};
+use keyfold_redact::Redactor;
+use keyfold_sandbox::local::{Cell, Plan};
+use keyfold_store::{Limits, ProviderId, RandomId, StoreError, Watch};
+
+use super::{Shared, redactors::Slot};
+use crate::{Broker, BrokerError, Profile, audit::AuditLog, locked, run};
+
+/// How often references and other programs' logins are read again, since nothing announces those.
+const REREAD: Duration = Duration::from_secs(60);
+/// How soon a profile that did not load is tried again, though its files are the same.
+const RETRY: Duration = Duration::from_secs(2);
+/// How long a value stays masked once it has left the profile.
+const RETIREMENT: Duration = Duration::from_secs(86_400);
+/// How many bytes of such values are kept. The oldest go first.
+const RETIRED_BYTES: usize = 256 << 10;
+
+/// One profile, for as long as it keeps its id.
+#[derive(Debug)]
+pub struct Tenant {
+    pub(super) name: ProfileName,
+    id: RandomId,
+    pub(super) broker: Broker,
+    pub(super) shared: Arc<Shared>,
+    view: Mutex<Option<Arc<View>>>,
+    /// Held through a load, so that there is one at a time.
+    memory: Mutex<Memory>,
+    pub(super) pools: Mutex<HashMap<ProviderId, Arc<Leases>>>,
+    opening_cell: Mutex<()>,
+    turn: Arc<Turn>,
+}
+
+#[derive(Debug)]
+pub(super) struct Leases {
+    pub(super) pool: Pool,
+    /// The last of each entry, so that a report blames the value that was handed out.
+    pub(super) latest: Mutex<HashMap<String, Lease>>,
+}
+
+#[derive(Debug, Default)]
+struct Memory {
+    /// As it last loaded.
+    profile: Option<Arc<Profile>>,
+    retired: VecDeque<(String, Secret, Instant)>,
+}
+
+/// Whether a tenant may be served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It may, though its files need not be valid.
+    Active,
+    /// It is suspended.
+    Suspended,
+    /// It was deleted, and perhaps another has its name.
+    Gone,
+}
+
+/// A tenant as it was at one moment.
+#[derive(Debug)]
+pub struct View {
+    watch: Option<Box<dyn Watch>>,
+    expires: Option<Instant>,
+    standing: Standing,
+    limits: Limits,
+    is_news: AtomicBool,
+    pub(super) content: Result<Content, Arc<BrokerError>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Content {
+    pub(super) profile: Arc<Profile>,
+    pub(super) scope: Scope,
+    retired: Vec<(String, Secret)>,
+    pub(super) redactor: Arc<Slot>,
+}
+
+impl View {
+    /// Whether it may be served.
+    pub fn standing(&self) -> Standing {
+        self.standing
+    }
+
+    /// Its limits.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Its variables.
+    ///
+    /// # Errors
+    ///
+    /// If it did not load.
+    pub fn scope(&self) -> Result<&Scope, BrokerError> {
+        self.content().map(|content| &content.scope)
+    }
+
+    /// True the first time that it is asked, unless this is only one more failure like the last.
+    pub fn is_news(&self) -> bool {
+        self.is_news.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn content(&self) -> Result<&Content, BrokerError> {
+        self.content.as_ref().map_err(|cause| BrokerError::Broken(cause.clone()))
+    }
+
+    fn is_unchanged(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.is_current())
+    }
+}
+
+impl Tenant {
+    pub(super) fn new(
+        broker: &Broker,
+        shared: Arc<Shared>,
+        name: ProfileName,
+        id: RandomId,
+    ) -> Self {
+        let mut broker = broker.clone();
+        broker.audit = broker.audit.keeping(&name, shared.audit_bytes.clone());
+        Self {
+            name,
+            id,
+            broker,
+            shared,
+            view: Mutex::default(),
+            memory: Mutex::default(),
+            pools: Mutex::default(),
+            opening_cell: Mutex::default(),
+            turn: Arc::default(),
+        }
+    }
+
+    /// The profile's name.
+    pub fn name(&self) -> &ProfileName {
+        &self.name
+    }
+
+    /// The profile's id.
+    pub fn id(&self) -> RandomId {
+        self.id
+    }
+
+    /// The profile as it is now, if that is in memory. It never waits.
+    pub fn current(&self) -> Option<Arc<View>> {
+        let view = locked(&self.view).clone()?;
+        (view.expires.is_none_or(|at| Instant::now() < at) && view.is_unchanged()).then_some(view)
+    }
+
+    /// The limits that it last had. It never waits.
+    pub fn limits(&self) -> Limits {
+        let view = locked(&self.view).as_ref().map(|view| view.limits);
+        view.unwrap_or_else(|| self.broker.profiles.defaults().limits(&self.shared.limits))
+    }
+
+    /// The profile as it is now.
+    pub fn load(&self) -> Arc<View> {
+        self.current().unwrap_or_else(|| self.reload(true))
+    }
+
+    pub(super) fn learn(&self) {
+        if self.current().is_none() {
+            self.reload(false);
+        }
+    }
+
+    /// Whether it may be served now. It never waits.
+    pub fn standing(&self) -> Standing {
+        let view = locked(&self.view).clone();
+        view.filter(|view| view.is_unchanged())
+            .map_or_else(|| self.read_standing(), |view| view.standing)
+    }
+
+    fn read_standing(&self) -> Standing {
+        let profiles = &self.broker.profiles;
+        match (profiles.id(&self.name), profiles.is_suspended(&self.name)) {
+            (Ok(id), _) if id != Some(self.id) => Standing::Gone,
+            (Err(StoreError::UnknownProfile { .. }), _) => Standing::Gone,
+            (Ok(_), Ok(false)) => Standing::Active,
+            // What cannot be read is no reason to forget it, and none to serve it.
+            _ => Standing::Suspended,
+        }
+    }
+
+    fn reload(&self, fetch: bool) -> Arc<View> {
+        let mut memory = locked(&self.memory);
+        if let Some(view) = self.current() {
+            return view;
+        }
+        let profiles = &self.broker.profiles;
+        let watch = profiles.watch(&self.name).ok();
+        let is_active = self.read_standing() == Standing::Active;
+        let loaded = profiles.load(&self.name, &|_| fetch && is_active).map(Profile::new);
+        // Asked again, since what was read may be a new profile's that has taken the name.
+        let standing = self.read_standing();
+        let loaded = match standing {
+            Standing::Gone => Err(BrokerError::Gone(self.name.clone())),
+            _ => loaded.map_err(BrokerError::from),
+        };
+        let (limits, lasts) = match &loaded {
+            Ok(profile) => {
+                let fetches = profile.has_references();
+                let borrows = profile.policy().pools().values().any(|pool| pool.sources.is_some());
+                let lasts = if fetches && !(fetch && is_active) { Duration::ZERO } else { REREAD };
+                (
+                    profile.policy().limits(&self.shared.limits),
+                    (fetches || borrows).then_some(lasts),
+                )
+            }
+            Err(_) => (self.limits(), Some(RETRY)),
+        };
+        let content = loaded.map(|profile| memory.replace(profile.into())).map_err(Arc::new);
+        let expires = lasts.map(|lasts| Instant::now() + lasts);
+        let cause =
+            |content: &Result<_, Arc<BrokerError>>| content.as_ref().err().map(ToString::to_string);
+        let is_told = |old: &Arc<View>| cause(&old.content) == cause(&content) && !old.is_news();
+        let is_news = (!locked(&self.view).as_ref().is_some_and(is_told)).into();
+        let view = Arc::new(View { watch, expires, standing, limits, is_news, content });
+        let pools: Vec<_> = locked(&self.pools).values().cloned().collect();
+        pools.iter().for_each(|leases| leases.pool.recheck());
+        locked(&self.view).insert(view).clone()
+    }
+
+    pub(super) fn redactor(&self, content: &Content) -> Redactor {
+        if let Some(redactor) = locked(&content.redactor).clone() {
+            return redactor;
+        }
+        let builder = run::teach_all(&content.profile, &run::inherited(&content.profile, false));
+        let builder = content
+            .retired
+            .iter()
+            .fold(builder, |builder, (name, value)| builder.secret(name, value));
+        self.shared.redactors.keep(&content.redactor, builder.build())
+    }
+
+    pub(crate) fn loaded(&self) -> Result<(Arc<Profile>, Redactor), BrokerError> {
+        let view = self.load();
+        view.content().map(|content| (content.profile.clone(), self.redactor(content)))
+    }
+
+    pub(crate) fn cell(&self, plan: Plan) -> Result<Arc<Cell>, BrokerError> {
+        let _alone = locked(&self.opening_cell);
+        let cell = self.shared.cells.get((self.name.clone(), self.id), plan);
+        cell.map_err(|error| BrokerError::Launch { program: "the command".into(), error })
+    }
+
+    pub(crate) fn turn(&self) -> Arc<Turn> {
+        self.turn.clone()
+    }
+
+    pub(super) fn audit(&self) -> &AuditLog {
+        self.broker.audit()
+    }
+
+    pub(super) fn rest(&self) {
+        self.audit().rest();
+    }
+}
+
+impl Memory {
+    /// Takes in the profile as it is now, and retires the values that it no longer has.
+    fn replace(&mut self, profile: Arc<Profile>) -> Content {
+        if let Some(old) = self.profile.replace(profile.clone()) {
+            let retired = self.retired.iter().map(|(_, value, _)| value);
+            let known: Vec<_> =
+                profile.valued().map(|(_, value)| value).chain(retired).cloned().collect();
+            let masked = profile.masked();
+            let known = known.iter().chain(masked.iter().map(|(_, value)| value));
+            let known: HashSet<_> = known.map(Secret::expose).collect();
+            let gone =
+                old.masked().into_iter().filter(|(_, value)| !known.contains(value.expose()));
+            self.retired.extend(gone.map(|(name, value)| (name.to_owned(), value, Instant::now())));
+        }
+        let mut bytes: usize = self.retired.iter().map(|(_, value, _)| value.expose().len()).sum();
+        let is_due = |since: &Instant, bytes| bytes > RETIRED_BYTES || since.elapsed() > RETIREMENT;
+        while let Some((_, value, _)) =
+            self.retired.pop_front_if(|(.., since)| is_due(since, bytes))
+        {
+            bytes -= value.expose().len();
+        }
+        let own = profile.active().map(|(variable, value)| (variable.name.clone(), value.clone()));
+        Content {
+            scope: Scope::new(profile.name().clone(), own),
+            retired: self
+                .retired
+                .iter()
+                .map(|(name, value, _)| (name.clone(), value.clone()))
+                .collect(),
+            redactor: Arc::default(),
+            profile,
+        }
+    }
+}
