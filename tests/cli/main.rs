@@ -6,6 +6,8 @@ mod audit;
 mod bad_input;
 mod check;
 mod durability;
+#[cfg(target_os = "linux")]
+mod gateway;
 mod import;
 mod logins;
 mod manual;

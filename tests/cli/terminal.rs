@@ -80,6 +80,25 @@ fn the_command_has_a_terminal_and_is_still_redacted() {
 }
 
 #[test]
+fn the_local_sandbox_has_the_terminal_and_its_job_control() {
+    let mut terminal = Terminal::new();
+    let script = "echo $API_KEY > /dev/stderr; read typed; echo got $typed.; sleep 600";
+    terminal.press(&format!("keyfold run -p acme --sandbox local -c '{script}'\n"));
+    terminal.expect(MASK);
+    terminal.press("\x1a");
+    terminal.expect("Stopped");
+    terminal.expect("ready> ");
+    terminal.press("fg\n");
+    eventually(|| !terminal.is_cooked());
+    terminal.press("it\r");
+    terminal.expect("got it.");
+    terminal.press("\x03");
+    terminal.expect("ready> ");
+    terminal.press("echo status $?.\n");
+    terminal.expect("status 130.");
+}
+
+#[test]
 fn a_hidden_prompt_works() {
     let mut terminal = Terminal::new();
     terminal.start("read -s -p 'Password: ' typed; echo ${#typed}", "");
