@@ -27,6 +27,23 @@ fn the_readme_demo() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_readme_gateway() {
+    let gateway = crate::gateway::harness::Gateway::new("");
+    gateway
+        .scratch
+        .write("home/profiles/work/.env", "DATABASE_URL=postgres://app:fake-password@db/app");
+    let script = block_after("README.md", "## A gateway");
+    let body = script.split('\'').nth(1).unwrap();
+    let token =
+        gateway.scratch.shell(&format!("{}; echo $TOKEN", script.lines().nth(1).unwrap())).ok();
+    assert_eq!(
+        gateway.call(token.trim(), "POST /v1/exec", body).text(),
+        block_after("README.md", "/v1/exec\n```")
+    );
+}
+
+#[test]
 fn the_ci_recipe_masks_both_streams_and_fails_when_the_job_does() {
     let scratch = Scratch::new();
     scratch.write(

@@ -128,7 +128,7 @@ class Mix:
             expect((first := next(stream))["event"] == "approval", first)
 
     def edit(self, name: str, token: str, turn: int) -> None:
-        # A profile keeps 256 KiB of replaced values. Large ones in one profile fill that early.
+        # A profile keeps 64 KiB of replaced values. Large ones in one profile fill that early.
         name, token = self.profiles[0]
         value = fake(f"rotated{turn}") + os.urandom(4096).hex()
         if turn % 2:

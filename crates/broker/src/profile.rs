@@ -110,11 +110,9 @@ impl Outline {
 
 impl Profile {
     pub(crate) fn new(stored: StoredProfile) -> Self {
-        Self {
-            rosters: Roster::all(&stored),
-            removed: stored.auth.removed(),
-            outline: Outline(stored),
-        }
+        let mut rosters = Roster::all(&stored);
+        rosters.shrink_to_fit();
+        Self { rosters, removed: stored.auth.removed(), outline: Outline(stored) }
     }
 
     /// A redactor that knows its secrets. Keep it: it builds its index once, on first use.

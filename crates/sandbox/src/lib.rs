@@ -2,6 +2,8 @@
 
 mod foreground;
 mod group;
+#[allow(unsafe_code, reason = "two calls that have no safe wrapper")]
+pub mod heap;
 mod launch;
 pub mod local;
 #[expect(unsafe_code, reason = "the calls that have no safe wrapper")]

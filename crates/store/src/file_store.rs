@@ -112,7 +112,9 @@ impl Store for FileStore {
 
     fn watch(&self, profile: &ProfileName) -> Result<Box<dyn Watch>, StoreError> {
         let folder = self.home.profile_folder(profile)?;
-        Ok(Box::new(FolderWatch::new(folder, &Document::ALL.map(Document::name))))
+        let names =
+            Document::ALL.map(|document| (document.name().into(), document != Document::Id));
+        Ok(Box::new(FolderWatch::new(folder, names)))
     }
 
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::{Access, Home, RandomId, StoreError, Watch, files, seal, staged, watch::FileWatch};
+use crate::{Access, Home, RandomId, StoreError, Watch, files, seal, staged, watch::FolderWatch};
 
 const VERSION: u32 = 1;
 const PREFIX: &str = "kfgt_";
@@ -92,6 +92,10 @@ impl TokenDigest {
         Self(Sha256::digest(token).into())
     }
 
+    fn file_name(self) -> String {
+        hex(&self.0, String::with_capacity(69)) + ".json"
+    }
+
     /// The id of its token.
     pub fn id(self) -> String {
         hex(&self.0[..ID_LEN / 2], String::new())
@@ -109,7 +113,7 @@ impl Home {
     }
 
     fn token_file(&self, digest: TokenDigest) -> PathBuf {
-        self.tokens_folder().join(hex(&digest.0, String::new()) + ".json")
+        self.tokens_folder().join(digest.file_name())
     }
 
     /// Makes and stores a token. This is the only time that it can be had.
@@ -151,7 +155,7 @@ impl Home {
         &self,
         digest: TokenDigest,
     ) -> Result<Option<(Token, impl Watch + use<>)>, StoreError> {
-        let watch = FileWatch::new(self.token_file(digest));
+        let watch = FolderWatch::new(self.tokens_folder(), [(digest.file_name().into(), false)]);
         Ok(read(self.token_file(digest))?.map(|token| (token, watch)))
     }
 

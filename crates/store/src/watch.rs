@@ -1,9 +1,11 @@
 //! Telling cheaply whether files have changed.
 
 use std::{
+    borrow::Cow,
     fmt::Debug,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -32,6 +34,7 @@ pub(crate) struct FileWatch {
 
 /// The inode, the length, and when either the file or its entry last changed.
 type Stamp = (u64, u64, Duration);
+type Name = Cow<'static, str>;
 
 impl FileWatch {
     pub(crate) fn new(path: PathBuf) -> Self {
@@ -52,34 +55,52 @@ fn stamp(path: &Path) -> Option<Stamp> {
     Some((file.ino(), file.len(), Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)))
 }
 
-/// Some names in a folder. While the folder is unchanged, those with no file need no look.
+/// Some names in a folder. A file that is only ever made, replaced or removed changes the folder
+/// too, so it needs a look only then.
 #[derive(Debug)]
 pub(crate) struct FolderWatch {
-    folder: FileWatch,
-    present: Vec<FileWatch>,
-    absent: Vec<&'static str>,
+    folder: Mutex<FileWatch>,
+    edited: Box<[FileWatch]>,
+    others: Box<[(Name, Option<Stamp>)]>,
 }
 
 impl FolderWatch {
-    pub(crate) fn new(folder: PathBuf, names: &[&'static str]) -> Self {
-        let mut watch =
-            Self { folder: FileWatch::new(folder), present: Vec::new(), absent: Vec::new() };
-        for name in names {
-            match FileWatch::new(watch.folder.path.join(name)) {
-                file if file.seen.is_some() || file.path.is_symlink() => watch.present.push(file),
-                _ => watch.absent.push(name),
+    /// Each name comes with whether its file may be changed in place.
+    pub(crate) fn new(folder: PathBuf, names: impl IntoIterator<Item = (Name, bool)>) -> Self {
+        let (folder, mut edited, mut others) = (FileWatch::new(folder), Vec::new(), Vec::new());
+        for (name, is_edited) in names {
+            match FileWatch::new(folder.path.join(&*name)) {
+                file if is_edited && (file.seen.is_some() || file.path.is_symlink()) => {
+                    edited.push(file)
+                }
+                file => others.push((name, file.seen)),
             }
         }
-        watch.present.shrink_to_fit();
-        watch
+        Self { folder: folder.into(), edited: edited.into(), others: others.into() }
     }
 }
 
 impl Watch for FolderWatch {
     fn is_current(&self) -> bool {
-        let folder = &self.folder.path;
-        let is_absent = |name: &&str| folder.join(name).symlink_metadata().is_err();
-        self.present.iter().all(Watch::is_current)
-            && (self.folder.is_current() || (folder.is_dir() && self.absent.iter().all(is_absent)))
+        if !self.edited.iter().all(Watch::is_current) {
+            return false;
+        }
+        let path = {
+            let folder = self.folder.lock().unwrap_or_else(PoisonError::into_inner);
+            if folder.is_current() {
+                return true;
+            }
+            folder.path.to_path_buf()
+        };
+        let now = FileWatch::new(path);
+        let is_same = |(name, seen): &(Name, _)| {
+            let path = now.path.join(&**name);
+            stamp(&path) == *seen && (seen.is_some() || !path.is_symlink())
+        };
+        let is_current = now.seen.is_some() && self.others.iter().all(is_same);
+        if is_current {
+            *self.folder.lock().unwrap_or_else(PoisonError::into_inner) = now;
+        }
+        is_current
     }
 }

@@ -71,9 +71,10 @@ impl Access {
         )
     }
 
-    /// The tenant's redactor, if its index is in memory. It never waits.
+    /// The tenant's redactor, if its index is in memory or is small enough to build at once. It never waits.
     pub fn ready_redactor(&self, view: &View) -> Option<Redactor> {
-        locked(&view.content.as_ref().ok()?.redactor).clone()
+        let content = view.content.as_ref().ok()?;
+        content.redactor.get().or_else(|| content.is_small.then(|| self.tenant.redactor(content)))
     }
 
     /// The tenant's redactor.

@@ -41,13 +41,14 @@ struct Shared {
 }
 
 impl Tenants {
-    /// Switches multiplexing on. No profile is read yet.
+    /// Switches multiplexing on, and tunes the allocator for many threads. No profile is read yet.
     ///
     /// # Errors
     ///
     /// If the cgroups that the settings name cannot be used.
     pub fn open(broker: Broker) -> Result<Self, BrokerError> {
         let (broker, all) = (broker.multiplexed(), Mutex::default());
+        keyfold_sandbox::heap::share();
         let limits = broker.settings().limits();
         let cgroups =
             Cgroups::open(&broker.settings().sandbox.cgroups, limits.processes, limits.memory);
@@ -88,6 +89,8 @@ impl Tenants {
             }
         }
         self.shared.cells.sweep();
+        self.shared.redactors.sweep();
+        keyfold_sandbox::heap::trim();
     }
 
     /// Ends every sandbox that runs no command.

@@ -25,8 +25,9 @@ const REREAD: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
 /// How long a value stays masked once it has left the profile.
 const RETIREMENT: Duration = Duration::from_secs(86_400);
-/// How many bytes of such values are kept. The oldest go first.
-const RETIRED_BYTES: usize = 256 << 10;
+/// How many bytes of such values are kept, or twice what the profile has had if that is more.
+const RETIRED_BYTES: usize = 64 << 10;
+const SMALL_BYTES: usize = 4 << 10;
 
 /// One profile, for as long as it keeps its id.
 #[derive(Debug)]
@@ -55,6 +56,8 @@ struct Memory {
     /// As it last loaded.
     profile: Option<Arc<Profile>>,
     retired: VecDeque<(String, Secret, Instant)>,
+    /// The most bytes that it has had masked.
+    largest: usize,
 }
 
 /// Whether a tenant may be served.
@@ -85,6 +88,8 @@ pub(super) struct Content {
     pub(super) scope: Scope,
     retired: Vec<(String, Secret)>,
     pub(super) redactor: Arc<Slot>,
+    /// Whether its index is built sooner than another thread could be woken to build it.
+    pub(super) is_small: bool,
 }
 
 impl View {
@@ -234,7 +239,7 @@ impl Tenant {
     }
 
     pub(super) fn redactor(&self, content: &Content) -> Redactor {
-        if let Some(redactor) = locked(&content.redactor).clone() {
+        if let Some(redactor) = content.redactor.get() {
             return redactor;
         }
         let builder = run::teach_all(&content.profile, &run::inherited(&content.profile, false));
@@ -272,11 +277,13 @@ impl Tenant {
 impl Memory {
     /// Takes in the profile as it is now, and retires the values that it no longer has.
     fn replace(&mut self, profile: Arc<Profile>) -> Content {
+        let masked = profile.masked();
+        let own_bytes: usize = masked.iter().map(|(_, value)| value.expose().len()).sum();
+        self.largest = self.largest.max(own_bytes);
         if let Some(old) = self.profile.replace(profile.clone()) {
             let retired = self.retired.iter().map(|(_, value, _)| value);
             let known: Vec<_> =
                 profile.valued().map(|(_, value)| value).chain(retired).cloned().collect();
-            let masked = profile.masked();
             let known = known.iter().chain(masked.iter().map(|(_, value)| value));
             let known: HashSet<_> = known.map(Secret::expose).collect();
             let gone =
@@ -284,7 +291,9 @@ impl Memory {
             self.retired.extend(gone.map(|(name, value)| (name.to_owned(), value, Instant::now())));
         }
         let mut bytes: usize = self.retired.iter().map(|(_, value, _)| value.expose().len()).sum();
-        let is_due = |since: &Instant, bytes| bytes > RETIRED_BYTES || since.elapsed() > RETIREMENT;
+        let is_due = |since: &Instant, bytes| {
+            bytes > RETIRED_BYTES.max(2 * self.largest) || since.elapsed() > RETIREMENT
+        };
         while let Some((_, value, _)) =
             self.retired.pop_front_if(|(.., since)| is_due(since, bytes))
         {
@@ -299,7 +308,8 @@ impl Memory {
                 .map(|(name, value, _)| (name.clone(), value.clone()))
                 .collect(),
             redactor: Arc::default(),
-            profile,
+            is_small: own_bytes + bytes <= SMALL_BYTES,
+            profile: profile.clone(),
         }
     }
 }

@@ -73,7 +73,7 @@ fn question(waiting: &Waiting) -> String {
     let facts = [
         ("Profile", Some(&waiting.profile)),
         ("Session", waiting.session.as_ref()),
-        ("Denied at", Some(&until)),
+        ("Answer by", Some(&until)),
     ];
     let fact = |(name, value): (_, Option<&String>)| {
         Some(format!("<dt>{name}</dt><dd>{}</dd>", escape(value?)))

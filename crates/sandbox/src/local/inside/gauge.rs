@@ -42,7 +42,8 @@ impl<'a> Gauge<'a> {
             self.used.saturating_add(self.free.saturating_sub(free)) > self.plan.space;
         if may_be_over || self.recount <= Instant::now() {
             let start = Instant::now();
-            (self.used, self.free) = (unlinked(), free);
+            // Before the first count there is no command that could hold a file open.
+            (self.used, self.free) = (if self.free == 0 { 0 } else { unlinked() }, free);
             for folder in WRITABLE.iter().flat_map(|(_, path)| open_folder(CWD, *path)) {
                 self.count(&folder, 0);
             }

@@ -181,7 +181,7 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
         let _ = poll(&mut watched, left.and_then(|left| left.try_into().ok()).as_ref());
         let mut ready: Vec<_> = watched.iter().map(|one| !one.revents().is_empty()).collect();
         if ready.pop() == Some(true) {
-            return Ok(());
+            break;
         }
         let mut ready = ready.into_iter();
         inits.retain_mut(|init| {
@@ -196,9 +196,7 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
         });
         while process::wait(WaitOptions::NOHANG).is_ok_and(|ended| ended.is_some()) {}
         if setup.in_place && inits.is_empty() {
-            // An init ends only after all that was in its namespace.
-            while rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
-            return Ok(());
+            break;
         }
         wants_spare = !setup.in_place && inits.iter().all(|init| init.taken.is_some());
 
@@ -211,4 +209,7 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
             due = is_busy.then(|| Instant::now() + TICK);
         }
     }
+    // Each init sees its owner leave too, and ends only after all that was in its namespace.
+    while rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
+    Ok(())
 }
