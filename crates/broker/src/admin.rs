@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_sandbox::local::remove_workspace;
-use keyfold_store::{Document, FilePath, Link, Policy, RandomId, StoreError, Text, files};
+use keyfold_store::{Document, FilePath, Link, RandomId, StoreError, Text, files};
 
 use crate::{Broker, BrokerError};
 
@@ -60,7 +60,7 @@ impl Broker {
         name: &ProfileName,
         policy: Option<&Text>,
     ) -> Result<bool, BrokerError> {
-        policy.map(Policy::parse).transpose()?;
+        policy.map(|text| self.check_policy(text)).transpose()?;
         let is_new = match self.create_profile(name) {
             Err(BrokerError::Store(StoreError::ProfileExists(_))) => false,
             made => made.map(|_| true)?,
@@ -70,6 +70,15 @@ impl Broker {
             self.changed(name, "profile.apply", None)?;
         }
         Ok(is_new)
+    }
+
+    /// Checks that `text` would be a valid policy.
+    ///
+    /// # Errors
+    ///
+    /// If it would not.
+    pub fn check_policy(&self, text: &Text) -> Result<(), BrokerError> {
+        Ok(self.profiles.check_policy(text)?)
     }
 
     /// A profile's `profile.toml`, valid or not, and whether it is suspended.

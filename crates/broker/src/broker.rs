@@ -74,6 +74,10 @@ impl Broker {
         Self { token: Some(id.into()), ..self }
     }
 
+    pub(crate) fn without_token(self) -> Self {
+        Self { token: None, ..self }
+    }
+
     /// Names the program that starts local sandboxes: `keyfold` of this version, or one whose `main`
     /// begins with [`serve_as_launcher`](crate::serve_as_launcher). By default it is the `keyfold`
     /// on the `PATH`.

@@ -123,6 +123,9 @@ impl Checks {
 
     fn profile(&mut self, profile: &Profile) {
         let subject = profile.name().as_str();
+        if let Err(error) = profile.policy().chosen_sandbox() {
+            self.add(Health::Error, subject, error);
+        }
         let names = |masked: bool| {
             let matching = profile.listing().filter(|one| one.masking.is_masked() == masked);
             let names: Vec<_> = matching.map(|one| one.name).collect();

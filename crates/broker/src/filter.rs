@@ -104,7 +104,8 @@ impl<'a> Filter<'a> {
             place: Place::Host(None),
             attach: Attach::Foreground,
         };
-        let relay = Relay { redactor: &self.redactor, policy: Some(policy), timeout: None };
+        let relay =
+            Relay { redactor: &self.redactor, tutor: None, policy: Some(policy), timeout: None };
         let result = relay.run(launch, stdout, stderr, std::future::pending()).await;
         if let Some((broker, record)) = self.audit {
             broker.record_end(record, &result)?;

@@ -10,7 +10,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::BrokerError;
+use crate::{BrokerError, tenants::Tutor};
 
 const CHUNK: usize = 256 << 10;
 /// After this much output, a command's pipe is widened.
@@ -49,6 +49,9 @@ pub struct Stop {
 }
 
 impl Stop {
+    /// It was approved for a sandbox that is no longer the same.
+    pub const MOVED: Self =
+        Self { code: "sandbox_changed", reason: "its sandbox was changed while it waited" };
     /// It filled its workspace.
     pub const FULL: Self = Self {
         code: "workspace_full",
@@ -67,6 +70,7 @@ impl Outcome {
 
 pub(crate) struct Relay<'a> {
     pub(crate) redactor: &'a Redactor,
+    pub(crate) tutor: Option<Tutor>,
     /// `None` passes the output on as it is.
     pub(crate) policy: Option<Policy>,
     pub(crate) timeout: Option<Duration>,
@@ -95,6 +99,7 @@ impl Relay<'_> {
         let (ended, failed) = (watch::Sender::new(None), Notify::new());
         let pump = || Pump {
             stream: self.policy.map(|policy| self.redactor.stream_with(policy)),
+            tutor: self.tutor.clone(),
             report: Report::default(),
             error: None,
             ended: ended.subscribe(),
@@ -172,6 +177,7 @@ async fn until(moment: Option<Instant>) {
 /// Carries one output stream.
 struct Pump<'a> {
     stream: Option<Stream>,
+    tutor: Option<Tutor>,
     report: Report,
     error: Option<io::Error>,
     /// When the command ended.
@@ -203,6 +209,9 @@ impl Pump<'_> {
                 widen_pipe(source);
             }
             total = total.saturating_add(input.len());
+            if let Some((tutor, stream)) = self.tutor.as_mut().zip(self.stream.as_mut()) {
+                tutor.teach(stream).await;
+            }
             match &mut self.stream {
                 Some(stream) => stream.push(&input, &mut clean),
                 None => clean.extend_from_slice(&input),

@@ -11,7 +11,12 @@ use tokio::io::AsyncWrite;
 
 use crate::{
     Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal, Stop,
-    audit::Record, chain::Site, command, profile::Values, relay::Relay, tenants::Tenant,
+    audit::Record,
+    chain::Site,
+    command,
+    profile::Values,
+    relay::Relay,
+    tenants::{Tenant, Tutor},
 };
 
 /// A command to run for a profile.
@@ -74,6 +79,7 @@ pub struct Admitted {
     broker: Broker,
     launch: Launch,
     redactor: Redactor,
+    tutor: Option<Tutor>,
     policy: Option<Policy>,
     timeout: Option<Duration>,
     record: Record,
@@ -102,8 +108,9 @@ impl Admitted {
         stderr: impl AsyncWrite + Unpin,
         stop: impl Future<Output = Stop>,
     ) -> Result<Outcome, BrokerError> {
-        let Self { broker, launch, redactor, policy, timeout, record, notes, warnings } = self;
-        let relay = Relay { redactor: &redactor, policy, timeout };
+        let Self { broker, launch, redactor, tutor, policy, timeout, record, notes, warnings } =
+            self;
+        let relay = Relay { redactor: &redactor, tutor, policy, timeout };
         let result = relay.run(launch, stdout, stderr, stop).await;
         broker.record_end(record, &result)?;
         result.map(|outcome| Outcome { notes, warnings, ..outcome })
@@ -136,14 +143,15 @@ impl Broker {
     pub(crate) fn admit(
         mut self,
         request: Request,
-        tenant: Option<&Tenant>,
+        tenant: Option<&Arc<Tenant>>,
     ) -> Result<Admitted, BrokerError> {
+        let (tutor, tenant) = (tenant.cloned().map(Tutor::new), tenant.map(|tenant| &**tenant));
         if let Some(folder) = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok())
         {
             self = self.working_in(folder);
         }
         let subject = request.command.subject();
-        let (loaded, assessment) = self.guard(&request, &subject, tenant)?;
+        let (loaded, assessment, shown) = self.guard(&request, &subject, tenant)?;
         let Loaded { profile, redactor, inherited: mut env, sandbox } = loaded;
         let may_run = !profile.is_suspended() && assessment.verdict == Verdict::Allow;
         let values = match request.inject && may_run {
@@ -158,7 +166,7 @@ impl Broker {
         };
 
         let record = assessment.stamp(Record {
-            subject: Some(command::cut(command::masked(&subject, &for_log))),
+            subject: Some(command::cut(for_log.redact_command(shown.as_bytes()))),
             session: request.session.map(|session| for_log.redact_command(session.as_bytes())),
             raw: request.raw,
             ..self.record(&request.profile, "run")
@@ -185,6 +193,7 @@ impl Broker {
             broker: self,
             launch: Launch { argv, env, place, attach: request.attach },
             redactor,
+            tutor,
             policy: (!request.raw).then_some(policy),
             timeout: request.timeout,
             record,
@@ -226,30 +235,42 @@ impl Broker {
         Ok(Loaded { profile, redactor, inherited, sandbox })
     }
 
-    /// Puts the command through the guard chain, and returns the profile as it is afterwards.
+    /// Puts the command through the guard chain, and returns the profile as it is afterwards, the
+    /// verdict, and the masked command.
     fn guard(
         &self,
         request: &Request,
         subject: &Subject,
         tenant: Option<&Tenant>,
-    ) -> Result<(Loaded, Assessment), BrokerError> {
+    ) -> Result<(Loaded, Assessment, String), BrokerError> {
         let loaded = self.load(request, tenant)?;
         let Loaded { profile, redactor, inherited, sandbox } = &loaded;
         let site = if sandbox.is_some() { Site::Local } else { Site::Host };
         let chain =
             self.chain_with(Some(profile), request.session.as_deref(), redactor.clone(), site)?;
         let chain = chain.inheriting(inherited).taking_turns(tenant.map(Tenant::turn));
-        let assessment = chain.assess(subject, request.yolo);
+        let chain = match &request.attach {
+            Attach::Piped(input) => chain.reading(subject, input),
+            Attach::Foreground => chain,
+        };
+        let (assessment, shown) = (chain.assess(subject, request.yolo), chain.masked(subject));
         if assessment.verdict != Verdict::Ask || profile.is_suspended() {
-            return Ok((loaded, assessment));
+            return Ok((loaded, assessment, shown));
         }
         let assessment = chain.approve(subject, assessment, request.approver.as_deref())?;
         if assessment.verdict != Verdict::Allow {
-            return Ok((loaded, assessment));
+            return Ok((loaded, assessment, shown));
         }
-        // An answer can take minutes, in which a key may have been removed. But it runs where it
-        // was judged.
-        Ok((Loaded { sandbox: loaded.sandbox, ..self.load(request, tenant)? }, assessment))
+        // An answer can take minutes, in which a key may have been removed.
+        let now = self.load(request, tenant)?;
+        if now.sandbox != loaded.sandbox {
+            let record = Record {
+                subject: Some(command::cut(shown)),
+                ..self.record(&request.profile, "run")
+            };
+            return Err(self.refuse(record, BrokerError::Stopped(Stop::MOVED)));
+        }
+        Ok((now, assessment, shown))
     }
 
     pub(crate) fn record_end(

@@ -81,11 +81,36 @@ impl Broker {
     pub fn record_answer(
         &self,
         profile: &ProfileName,
+        session: Option<&str>,
         answer: &str,
         command: &str,
     ) -> Result<(), BrokerError> {
         let subject = crate::command::cut(format!("{answer}: {command}"));
-        self.changed(profile, "approvals.answer", Some(&subject))
+        self.audit().append(&Record {
+            subject: Some(subject),
+            session: session.map(Into::into),
+            ..self.record(profile, "approvals.answer")
+        })
+    }
+
+    /// Records that a token of this profile, or the operator's, made a call that its role may not.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn record_trespass(
+        &self,
+        profile: Option<&ProfileName>,
+        call: &str,
+    ) -> Result<(), BrokerError> {
+        let record =
+            profile.map_or_else(|| self.home_record("call"), |name| self.record(name, "call"));
+        self.audit().append(&Record {
+            subject: Some(call.into()),
+            verdict: "deny".into(),
+            error: Some("wrong_role".into()),
+            ..record
+        })
     }
 
     fn record_token(

@@ -5,12 +5,14 @@ use std::{
     collections::HashMap,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU64, AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering},
     },
 };
 
 use keyfold_broker::locked;
 use tokio::sync::Notify;
+
+const STALL: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// Orders connections' activity.
 static CLOCK: AtomicU64 = AtomicU64::new(0);
@@ -29,7 +31,8 @@ pub(crate) struct Connection {
     /// How many requests with a valid token it carries.
     requests: AtomicUsize,
     active: AtomicU64,
-    pub(crate) closing: Notify,
+    was_used: AtomicBool,
+    closing: Notify,
 }
 
 /// Keeps a connection from being taken for idle.
@@ -57,6 +60,7 @@ impl Connections {
             is_operator,
             requests: 0.into(),
             active: id.into(),
+            was_used: true.into(),
             closing: Notify::new(),
         };
         Some(open.entry(id).or_insert(new.into()).clone())
@@ -72,6 +76,19 @@ impl Connections {
 }
 
 impl Connection {
+    pub(crate) fn touch(&self) {
+        self.active.store(CLOCK.load(Ordering::Relaxed), Ordering::Relaxed);
+        self.was_used.store(true, Ordering::Relaxed);
+    }
+
+    /// Waits until it is to be dropped: it must make room, or its client neither asks nor reads.
+    pub(crate) async fn ended(&self) {
+        while tokio::time::timeout(STALL, self.closing.notified()).await.is_err()
+            && (self.was_used.swap(false, Ordering::Relaxed)
+                || self.requests.load(Ordering::Relaxed) > 0)
+        {}
+    }
+
     pub(crate) fn busy(self: Arc<Self>) -> Busy {
         self.requests.fetch_add(1, Ordering::Relaxed);
         Busy(self)
@@ -87,7 +104,7 @@ impl Busy {
 
 impl Drop for Busy {
     fn drop(&mut self) {
-        self.0.active.store(CLOCK.load(Ordering::Relaxed), Ordering::Relaxed);
+        self.0.touch();
         self.0.requests.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -13,7 +13,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use keyfold_broker::{
-    BrokerError, Role, Stop, TokenDigest, spawn_blocking,
+    BrokerError, Limits, Role, Stop, TokenDigest, spawn_blocking,
     tenants::{Access, Standing, View},
 };
 
@@ -70,7 +70,15 @@ pub(crate) async fn gate(
     let mut response = if roles.is_empty() {
         next.run(request).await
     } else {
-        match admit(gateway, roles, bearer(request.headers()), connection).await {
+        match admit(
+            gateway,
+            roles,
+            route.as_ref().map_or("", MatchedPath::as_str),
+            bearer(request.headers()),
+            connection,
+        )
+        .await
+        {
             Err(problem) => problem.into_response(),
             Ok(caller) => {
                 request.extensions_mut().insert(caller.clone());
@@ -94,6 +102,7 @@ fn bearer(headers: &HeaderMap) -> Option<TokenDigest> {
 async fn admit(
     gateway: Shared,
     roles: &[Role],
+    call: &str,
     digest: Option<TokenDigest>,
     connection: Arc<Connection>,
 ) -> Result<Caller, Problem> {
@@ -107,11 +116,6 @@ async fn admit(
     if (tenant.is_none() || !is_allowed) && pass.is_orphaned() {
         return Err(Problem::no_token());
     }
-    if !is_allowed {
-        let detail = format!("a token of the role {} may not make this call", pass.role.name());
-        return Err(Problem::new(StatusCode::FORBIDDEN, "wrong_role", detail));
-    }
-
     let mut view = tenant.and_then(|access| access.tenant().current());
     let limits = match (&view, &pass.access) {
         (Some(view), _) => *view.limits(),
@@ -120,6 +124,9 @@ async fn admit(
     };
     let mut quota = Quota { gateway, own: pass.usage.clone(), limits, is_tenant: tenant.is_some() };
     let mut request = quota.enter()?;
+    if !is_allowed {
+        return Err(trespass(gateway, &pass, &limits, call));
+    }
     if let Some(access) = tenant {
         if view.is_none() {
             // The load holds the request's place, which a client cannot then free by leaving.
@@ -140,11 +147,25 @@ async fn admit(
     })))
 }
 
+/// `call` is the pattern of its path, so it holds nothing of the caller's.
+fn trespass(gateway: Shared, pass: &Pass, limits: &Limits, call: &str) -> Problem {
+    let recorded = match &pass.access {
+        Some(access) if !access.has_audit_room(limits) => Ok(()),
+        Some(access) => access.record_trespass(call),
+        None => pass.broker(gateway).record_trespass(None, call),
+    };
+    let detail = format!("a token of the role {} may not make this call", pass.role.name());
+    recorded.map_or_else(
+        |error| gateway.problem(&error),
+        |()| Problem::new(StatusCode::FORBIDDEN, "wrong_role", detail),
+    )
+}
+
 fn may_serve(gateway: Shared, access: &Access, view: &View) -> Result<(), Problem> {
     match view.standing() {
         Standing::Gone => Err(Problem::no_token()),
         Standing::Suspended => Err(Problem::suspended()),
-        Standing::Active if !access.has_audit_room(view) => {
+        Standing::Active if !access.has_audit_room(view.limits()) => {
             Err(Problem::limit("audit_mib, until its closed logs are archived", false).retry_after(60))
         }
         Standing::Active => view.scope().map(drop).map_err(|error| {

@@ -17,7 +17,8 @@ use crate::{Shared, connections::Connection, tls::Certificate};
 
 /// How long a handshake, a request's head or the silence between requests may take.
 const HEAD_TIME: Duration = Duration::from_secs(15);
-/// The largest head, and the most that is read or buffered at once.
+const MAX_HEAD: usize = 16 << 10;
+/// The most that is read or buffered at once.
 const BUFFER: usize = 256 << 10;
 /// How long a client that is still sending a refused body has to read the refusal.
 const LINGER: Duration = Duration::from_secs(2);
@@ -86,7 +87,7 @@ fn supervise<F: Future<Output = ()> + Send + 'static>(
         tokio::select! {
             biased;
             () = work => {}
-            () = listed.1.closing.notified() => {}
+            () = listed.1.ended() => {}
         }
     });
 }
@@ -98,12 +99,16 @@ async fn speak(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
 ) {
     let service = service_fn(|mut request: hyper::Request<_>| {
+        connection.touch();
         request.extensions_mut().insert(connection.clone());
         router.clone().call(request)
     });
     {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(BUFFER);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIME)
+            .max_buf_size(BUFFER)
+            .max_header_size(MAX_HEAD);
         let mut http = pin!(http.serve_connection(TokioIo::new(&mut socket), service));
         // A child's list of waiters is its own, so connections do not contend for one.
         let shutdown = gateway.shutdown.child_token();

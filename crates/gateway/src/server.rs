@@ -110,7 +110,12 @@ async fn run(
     spawn(listener::control(gateway, router, control));
     spawn(upkeep(gateway));
     ready(&url);
-    tracing::info!(url, cgroups = gateway.tenants.has_cgroups(), "listening");
+    tracing::info!(url, "listening");
+    if !gateway.tenants.has_cgroups() {
+        tracing::warn!(
+            "no cgroup is delegated, so memory_mib limits only each process's private memory"
+        );
+    }
 
     loop {
         tokio::select! {

@@ -34,6 +34,8 @@ pub struct Context {
     /// The profile that it runs for.
     pub profile: Option<String>,
     pub(crate) variables: HashMap<String, String>,
+    /// What it is given to read, if that is known.
+    pub input: String,
     /// Whether it has `SUDO_PASSWORD`.
     pub has_sudo_password: bool,
     /// Whether those paths are this machine's, so that links can be followed.

@@ -65,6 +65,7 @@ impl Context {
     }
 
     fn walk(&self, subject: &Subject, len: usize) -> Judgement {
+        let len = len + self.input.len().min(MAX_BYTES);
         let attempt = move |context: &Self, subject: &Subject, roomy| {
             let walked = panic::catch_unwind(AssertUnwindSafe(|| {
                 Walk::new(context, len, roomy).subject(subject)

@@ -51,6 +51,6 @@ pub use log_writer::LogWriter;
 pub use mask::MaskStyle;
 pub use patterns::Policy;
 pub use redactor::{Builder, Redactor};
-pub use stream::{IDLE, Report, Stream};
+pub use stream::{IDLE, Lesson, Report, Stream};
 pub use tags::{InvalidTag, Tag};
 pub use writer::Writer;

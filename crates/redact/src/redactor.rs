@@ -95,6 +95,18 @@ impl Redactor {
         Builder { secrets: secrets.to_vec(), public, mask: *mask, tags: tags.clone() }
     }
 
+    /// One that also knows the values of `other`, if that has any more. Its own keep their places.
+    pub(crate) fn extended(&self, other: &Self) -> Option<Self> {
+        let known: HashSet<_> = self.0.secrets.iter().map(|(_, value)| value.expose()).collect();
+        let mut new =
+            other.0.secrets.iter().filter(|(_, value)| !known.contains(value.expose())).peekable();
+        new.peek()?;
+        Some(
+            new.fold(self.to_builder(), |builder, (name, value)| builder.secret(name, value))
+                .build(),
+        )
+    }
+
     /// Builds the index of values now, so that the first input does not wait for it. Returns about
     /// how many bytes it takes.
     pub fn prepare(&self) -> usize {

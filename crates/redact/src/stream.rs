@@ -24,6 +24,17 @@ pub struct Report {
     pub scrubbed_bytes: u64,
 }
 
+/// More values for a stream that is under way.
+#[derive(Debug)]
+pub struct Lesson(Redactor);
+
+impl Lesson {
+    /// Adds the values of `other` and builds their index, unless none is new.
+    pub fn of(self, other: &Redactor) -> Option<Self> {
+        self.0.extended(other).inspect(|wider| _ = wider.prepare()).map(Self)
+    }
+}
+
 impl Report {
     /// Whether the output differs from the input.
     pub fn changed(&self) -> bool {
@@ -64,6 +75,16 @@ impl Stream {
             Some(scrubber) => scrubber.push(&config.tags, input, &mut next),
             None => next(input),
         }
+    }
+
+    /// What this stream knows, to be added to on another thread.
+    pub fn lesson(&self) -> Lesson {
+        Lesson(self.redactor.clone())
+    }
+
+    /// Masks the values of its latest lesson, from what is held back onwards.
+    pub fn learn(&mut self, lesson: Lesson) {
+        self.redactor = lesson.0;
     }
 
     /// Whether some input is held back, so that [`idle`](Self::idle) may have work to do.

@@ -10,7 +10,11 @@ use std::{
 };
 
 use keyfold_core::Secret;
-use rustix::{stdio, termios::isatty};
+use rustix::{
+    fs::{FileType, fstat},
+    stdio,
+    termios::isatty,
+};
 use tokio::{net::unix::pipe::Sender, process::Command};
 
 use crate::{
@@ -160,7 +164,14 @@ async fn in_place(
     argv: &[OsString],
     env: &[(OsString, Secret)],
 ) -> Result<Started, LaunchError> {
-    let (cell, launcher) = Cell::in_place(plan)?;
+    let (cell, mut launcher) = Cell::in_place(plan)?;
+    // A file or a folder would lead back to the host's own, by way of `/dev/stdin`.
+    let kind = FileType::from_raw_mode(fstat(stdio::stdin()).map_err(io::Error::from)?.st_mode);
+    if !(isatty(stdio::stdin()) || matches!(kind, FileType::Fifo | FileType::Socket)) {
+        let copy = copy_of_stdin()?;
+        cell.entrust(&copy)?;
+        launcher.stdin(copy);
+    }
     let mut started = stand_in(launcher, Some(&cell), |error| cell.no_launcher(&error))?;
     match Arc::new(cell).start(argv, env, Vec::new()).await {
         Ok(job) => started.process.job = Some(job),
@@ -168,6 +179,14 @@ async fn in_place(
         Err(error) => return started.process.wait().await.map_err(Into::into).and(Err(error)),
     }
     Ok(started)
+}
+
+/// A pipe that is fed from our standard input for as long as both last.
+pub(crate) fn copy_of_stdin() -> io::Result<PipeReader> {
+    let (reader, mut writer) = io::pipe()?;
+    let mut stdin = std::fs::File::from(stdio::stdin().try_clone_to_owned()?);
+    keyfold_core::spawn_thread(move || io::copy(&mut stdin, &mut writer));
+    Ok(reader)
 }
 
 /// Our ends of three pipes, with no process yet, and the command's ends.
@@ -234,6 +253,6 @@ fn stand_in(
 
 /// Whether two descriptors lead to one file, pipe or terminal.
 pub fn same_file(a: BorrowedFd<'_>, b: BorrowedFd<'_>) -> bool {
-    let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
+    let identity = |fd| fstat(fd).map(|stat| (stat.st_dev, stat.st_ino)).ok();
     identity(a).is_some_and(|a| Some(a) == identity(b))
 }

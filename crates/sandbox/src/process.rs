@@ -108,9 +108,7 @@ impl Process {
     /// If the system cannot wait for it.
     pub async fn kill(&mut self) -> io::Result<Exit> {
         self.group.iter().for_each(Group::kill);
-        if let Some(job) = &mut self.job {
-            job.kill().await;
-        }
+        self.job.iter_mut().for_each(Job::kill);
         self.wait().await
     }
 

@@ -101,6 +101,15 @@ impl Policy {
         self.sandbox.as_deref()
     }
 
+    /// The sandbox that it picks, if it picks one.
+    ///
+    /// # Errors
+    ///
+    /// If it defines none of that name.
+    pub fn chosen_sandbox(&self) -> Result<Option<Sandbox>, StoreError> {
+        self.default_sandbox().map_or(Ok(None), |name| self.sandbox(name))
+    }
+
     /// The sandbox of this name; `None` for [`Sandbox::NONE`].
     ///
     /// # Errors

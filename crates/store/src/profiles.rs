@@ -169,8 +169,17 @@ impl Profiles {
     /// If it is not a valid policy; the old one then stays.
     pub fn apply_policy(&self, name: &ProfileName, text: &Text) -> Result<(), StoreError> {
         let mut transaction = self.store().begin(name)?;
-        Policy::parse(text)?;
+        self.check_policy(text)?;
         transaction.commit(&[crate::Change::Policy(text)]).map(|()| Self::count_commit())
+    }
+
+    /// Checks that `text` would be a valid policy here.
+    ///
+    /// # Errors
+    ///
+    /// If it does not parse, or picks a sandbox that neither it nor the defaults define.
+    pub fn check_policy(&self, text: &Text) -> Result<(), StoreError> {
+        Policy::parse(text)?.or(&self.shared.defaults).chosen_sandbox().map(drop)
     }
 
     /// Stops or resumes the release of a profile's values, whatever state its files are in.

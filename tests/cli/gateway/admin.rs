@@ -18,6 +18,7 @@ fn a_tenant_is_set_up_and_taken_down_over_http() {
     assert!(
         call("PUT", "", "pubic = ['fake']").problem(400)["detail"].to_string().contains("`public`")
     );
+    call("PUT", "", "sandbox = 'nope'").problem(400);
     call("GET", "", "").problem(404);
     assert_eq!(
         [(); 2].map(

@@ -215,3 +215,23 @@ fn a_signed_webhook_is_retried_and_its_link_works_once() {
             && !gateway.scratch.read("log").contains(&link[9..])
     );
 }
+
+#[test]
+fn an_approval_is_for_the_sandbox_as_it_was() {
+    let gateway = Gateway::new("");
+    let (reply, id) =
+        ask(&gateway, &gateway.tenant("wide", "[sandboxes.local]\nread = ['/var']"), "s");
+    gateway.scratch.write("home/profiles/wide/profile.toml", "");
+    gateway.scratch.keyfold(&["approvals", "approve", &id]).ok();
+    reply.said().ends("denied", "sandbox was changed");
+}
+
+#[test]
+fn approved_commands_keep_to_the_limit_on_running_ones() {
+    let gateway = Gateway::new("[profile_defaults.limits]\ncommands = 1");
+    let (agent, command) =
+        (gateway.token("acme", "agent"), format!("mkdir alone; sleep 0.1; rmdir alone; {ASKS}"));
+    let replies = [(); 4].map(|()| gateway.begin_exec(&agent, &command));
+    gateway.scratch.keyfold(&["approvals", "approve", "--all"]).ok();
+    assert!(replies.map(Reply::said).iter().all(|said| said.out == "ran\n" && said.err.is_empty()));
+}

@@ -43,6 +43,17 @@ fn each_role_has_its_own_calls_and_the_document_lists_them_all() {
         }
     }
     assert_eq!(seen, 31);
+    assert!(
+        gateway
+            .audit("acme", "call")
+            .iter()
+            .any(|record| record["subject"] == "/v1/secrets/{name}")
+    );
+    assert_eq!(
+        Reply::read(gateway.begin("", "GET /healthz", &format!("x: {}", "x".repeat(20_000))))
+            .status,
+        431
+    );
     assert_eq!(gateway.get("", "/healthz").json()["status"], "ok");
     gateway.get("", "/v1/nothing").problem(404);
     gateway.get(&tokens[0].1, "/v1/exec").problem(405);

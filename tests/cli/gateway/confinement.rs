@@ -98,6 +98,7 @@ fn try_every_way_out(user: Option<u32>) {
         "grep -E '^ *1000 +0 ' /proc/self/uid_map",
         "ls /proc/self/fd | grep -vx '[0-3]'",
         "./probe uncover",
+        "prlimit --pid 1 --nofile=0:0 || renice 19 1",
     ];
     let mut escaped = Vec::new();
     for token in [acme, wide] {
@@ -106,18 +107,12 @@ fn try_every_way_out(user: Option<u32>) {
         // A socket in a folder that the operator shows is the operator's choice.
         let applies = |way: &&str| token == acme || !way.contains("docker.sock");
         for way in ways_out.iter().map(|way| &**way).chain(inside_only).filter(applies) {
-            let said = gateway.exec(token, way);
             // What the guard chain refuses says nothing of the sandbox, so it goes in as a file.
-            let said = match said.last["event"] == "denied" {
-                true => gateway
-                    .post(
-                        token,
-                        "/v1/exec",
-                        json!({"command": "cat > way; bash way", "stdin": way}),
-                    )
-                    .said(),
-                false => said,
-            };
+            gateway
+                .post(token, "/v1/exec", json!({"command": "cat > way", "stdin": way}))
+                .said()
+                .ok();
+            let said = gateway.exec(token, "bash way");
             escaped.extend(
                 (!matches!(said.last["code"].as_u64(), Some(1 | 2)))
                     .then(|| format!("{way}: {said:?}")),
@@ -200,11 +195,12 @@ fn run_has_the_same_sandbox() {
     eventually(|| count_running(&nap) == 0);
 
     scratch.write("secret", "fake");
-    let inherited = "keyfold run -p acme --sandbox local -c 'cat /dev/stdin; echo x > /dev/stdin; cat <&7' < secret 7< secret";
+    let inherited = "keyfold run -p acme --yolo --sandbox local -c 'cat /dev/stdin; echo x > /dev/stdin; chmod 0 /dev/stdin; cat <&7' < secret 7< secret";
     assert_eq!(
         (scratch.shell(inherited).out, scratch.read("secret")),
         ("fake".into(), "fake".into())
     );
+    assert_eq!(scratch.shell("find secret -perm -400").ok(), "secret\n");
     scratch.write("home/profiles/acme/profile.toml", "sandbox = 'local'");
     assert_eq!(scratch.run("pwd").ok(), "/workspace\n");
     scratch

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::harness::{Gateway, Reply, count_running, nap};
+use super::harness::{ASKS, Gateway, Reply, count_running, nap};
 use crate::support::{MASK, eventually};
 
 /// Starts a command with children that shrug off signals and leave its session.
@@ -126,4 +126,52 @@ fn nothing_runs_unconfined_unless_the_operator_allows_it() {
         "/workspace\n"
     );
     assert_eq!(gateway.exec(&gateway.token("acme", "agent"), "pwd").ok(), "/workspace\n");
+}
+
+#[test]
+fn input_that_would_be_run_is_judged_and_shown() {
+    let gateway = Gateway::new("");
+    let (token, approver) = (gateway.token("acme", "agent"), gateway.token("", "approver"));
+    let feed = |command, stdin: &str| {
+        gateway.post(&token, "/v1/exec", json!({"command": command, "stdin": stdin}))
+    };
+    assert_eq!(feed("cat", ASKS).said().ok(), ASKS);
+    assert_eq!(feed("bash", "echo fine").said().ok(), "fine\n");
+    let python = "import os; os.system('git reset --hard')";
+    for (command, stdin) in [
+        ("bash", ASKS),
+        ("cat > s; sh s", ASKS),
+        ("python3 -", python),
+        ("bash", &"#".repeat(2 << 20)),
+    ] {
+        let mut reply = feed(command, stdin);
+        let id = reply.event()["id"].clone();
+        let shown = gateway.get(&approver, "/v1/approvals").json()[0]["command"].clone();
+        assert!(shown.as_str().unwrap().ends_with(stdin), "{command}");
+        gateway
+            .post(
+                &approver,
+                &format!("/v1/approvals/{}", id.as_str().unwrap()),
+                json!({"decision": "deny"}),
+            )
+            .text();
+    }
+    let runs = gateway.audit("acme", "run");
+    assert!(
+        runs[0]["subject"] == "cat" && runs[1]["subject"].as_str().unwrap().ends_with("echo fine")
+    );
+}
+
+#[test]
+fn a_running_command_masks_a_value_that_is_newer_than_it() {
+    let gateway = Gateway::new("");
+    let token = gateway.token("acme", "agent");
+    let mut follower = gateway.begin_exec(
+        &token,
+        "echo $API_KEY; until test -e log; do sleep 0.01; done; cat log; echo $API_KEY",
+    );
+    assert_eq!(follower.event()["text"], format!("{MASK}\n"));
+    gateway.scratch.write("home/profiles/acme/.env", "NEW_KEY=fake-rotated-in\n");
+    gateway.exec(&token, "echo $NEW_KEY > new; mv new log").ok();
+    assert_eq!(follower.said().ok(), format!("[REDACTED:NEW_KEY]\n{MASK}\n"));
 }

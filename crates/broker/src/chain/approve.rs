@@ -18,6 +18,7 @@ impl Chain<'_> {
         };
         let masked = self.masked(subject);
         if self.approvals.mode() == Mode::Smart
+            && self.context.input.is_empty()
             && assessment.findings.iter().all(reviewer::may_judge)
         {
             match self.ask_model(profile, &masked, &assessment) {
@@ -92,7 +93,8 @@ impl Chain<'_> {
         };
         let rules = findings.iter().map(|finding| &*finding.rule);
         let life = self.approvals.grant_life(session.is_some());
-        self.broker.store_grants(profile.name(), rules, session, life)?;
+        // It is the approver who grants, and not the holder of the token that asked.
+        self.broker.clone().without_token().store_grants(profile.name(), rules, session, life)?;
         Ok((Verdict::Allow, "person"))
     }
 }

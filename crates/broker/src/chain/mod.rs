@@ -188,6 +188,19 @@ impl Chain<'_> {
         self
     }
 
+    /// Makes it the chain of `subject` when that is given `input`. If the command would run its input,
+    /// that is judged and shown with it.
+    pub(crate) fn reading(mut self, subject: &Subject, input: &[u8]) -> Self {
+        if !input.is_empty() {
+            let without = self.context.judge(subject);
+            self.context.input = String::from_utf8_lossy(input).into();
+            if self.context.judge(subject).reads_as(&without) {
+                self.context.input = String::new();
+            }
+        }
+        self
+    }
+
     /// Makes it parse long text only in this turn.
     pub(crate) fn taking_turns(mut self, turn: Option<Arc<Turn>>) -> Self {
         self.context.turn = turn;
@@ -206,8 +219,19 @@ impl Chain<'_> {
         self.broker.audit().append(&assessment.stamp(record))
     }
 
-    fn masked(&self, subject: &Subject) -> String {
-        command::masked(subject, &self.redactor)
+    pub(crate) fn masked(&self, subject: &Subject) -> String {
+        let command = command::masked(subject, &self.redactor);
+        match self.masked_input() {
+            input if input.is_empty() => command,
+            input => format!("{command}\n# It runs its standard input, which is:\n{input}"),
+        }
+    }
+
+    fn masked_input(&self) -> String {
+        match &*self.context.input {
+            "" => String::new(),
+            input => self.redactor.redact_command(input.as_bytes()),
+        }
     }
 
     /// The first four steps.
@@ -259,8 +283,11 @@ impl Chain<'_> {
 
     /// Whether whoever sees the masked command sees all that it would do.
     fn can_be_shown(&self, subject: &Subject) -> bool {
-        let (whole, masked) = (command::as_text(subject), self.masked(subject));
-        whole == masked || self.read(masked).reads_as(&self.read(whole))
+        let (whole, masked) = (command::as_text(subject), command::masked(subject, &self.redactor));
+        let mut shown = self.context.clone();
+        shown.input = self.masked_input();
+        (whole == masked && shown.input == self.context.input)
+            || shown.judge(&Subject::Script(masked)).reads_as(&self.read(whole))
     }
 
     fn read(&self, script: String) -> Judgement {

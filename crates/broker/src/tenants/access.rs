@@ -6,9 +6,9 @@ use keyfold_core::Secret;
 use keyfold_guard::Subject;
 use keyfold_pool::{Answer, Lease, Pool, PoolError};
 use keyfold_redact::{Redactor, Report, Stream};
-use keyfold_store::{ProviderId, Sandbox};
+use keyfold_store::{Limits, ProviderId, Sandbox};
 
-use super::{Tenant, View, tenant::Leases};
+use super::{Tenant, Tutor, View, tenant::Leases};
 use crate::{
     Admitted, Assessment, Broker, BrokerError, Request, audit::Record, chain::Site, locked,
 };
@@ -51,8 +51,17 @@ impl Access {
     }
 
     /// Whether the tenant's audit log is within its limit. It never waits.
-    pub fn has_audit_room(&self, view: &View) -> bool {
-        self.tenant.audit().has_room(view.limits().audit, self.tenant.shared.limits.audit)
+    pub fn has_audit_room(&self, limits: &Limits) -> bool {
+        self.tenant.audit().has_room(limits.audit, self.tenant.shared.limits.audit)
+    }
+
+    /// As [`Broker::record_trespass`]. It never waits.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn record_trespass(&self, call: &str) -> Result<(), BrokerError> {
+        self.broker.record_trespass(Some(self.tenant.name()), call)
     }
 
     /// One of the tenant's own values, once that is recorded. If there is one, it never waits.
@@ -84,6 +93,11 @@ impl Access {
     /// If the profile did not load.
     pub fn redactor(&self, view: &View) -> Result<Redactor, BrokerError> {
         view.content().map(|content| self.tenant.redactor(content))
+    }
+
+    /// A tutor for a stream of this view's redactor.
+    pub fn tutor(&self, view: &View) -> Tutor {
+        Tutor::since(self.tenant.clone(), view.number)
     }
 
     /// Records that the tenant's `redactor` is to be used, and starts a stream. It never waits.

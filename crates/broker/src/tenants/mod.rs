@@ -7,6 +7,7 @@ mod access;
 mod cells;
 mod redactors;
 mod tenant;
+mod tutor;
 
 use std::{
     collections::HashMap,
@@ -20,6 +21,7 @@ use keyfold_store::{Limits, RandomId};
 pub use self::{
     access::{Access, Redaction},
     tenant::{Standing, Tenant, View},
+    tutor::Tutor,
 };
 use self::{cells::Cells, redactors::Redactors};
 use crate::{Broker, BrokerError, locked};

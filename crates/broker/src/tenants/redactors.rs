@@ -12,8 +12,11 @@ use keyfold_redact::Redactor;
 
 use crate::locked;
 
-/// How many bytes the indexes may take together.
+/// How many bytes the usual indexes may take together.
 const BUDGET: usize = 32 << 20;
+/// A larger one is kept apart, so that it does not push the usual ones out.
+const LARGE: usize = 2 << 20;
+const LARGE_BUDGET: usize = 256 << 20;
 
 /// Where one profile's redactor is while it is kept.
 #[derive(Debug, Default)]
@@ -27,7 +30,10 @@ struct Kept {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Redactors {
+pub(super) struct Redactors([Shelf; 2]);
+
+#[derive(Debug, Default)]
+struct Shelf {
     oldest_first: Mutex<VecDeque<Weak<Slot>>>,
     bytes: Arc<AtomicUsize>,
 }
@@ -42,20 +48,24 @@ impl Redactors {
     /// Builds the index, and puts the redactor in `slot` until others need the room.
     pub(super) fn keep(&self, slot: &Arc<Slot>, redactor: Redactor) -> Redactor {
         let bytes = redactor.prepare();
-        while self.bytes.load(Ordering::Relaxed) + bytes > BUDGET {
-            let Some(oldest) = locked(&self.oldest_first).pop_front() else { break };
+        let (shelf, budget) =
+            if bytes < LARGE { (&self.0[0], BUDGET) } else { (&self.0[1], LARGE_BUDGET) };
+        while shelf.bytes.load(Ordering::Relaxed) + bytes > budget {
+            let Some(oldest) = locked(&shelf.oldest_first).pop_front() else { break };
             oldest.upgrade().inspect(|slot| *locked(&slot.0) = None);
         }
-        self.bytes.fetch_add(bytes, Ordering::Relaxed);
+        shelf.bytes.fetch_add(bytes, Ordering::Relaxed);
         *locked(&slot.0) =
-            Some(Kept { redactor: redactor.clone(), bytes, total: self.bytes.clone() });
-        locked(&self.oldest_first).push_back(Arc::downgrade(slot));
+            Some(Kept { redactor: redactor.clone(), bytes, total: shelf.bytes.clone() });
+        locked(&shelf.oldest_first).push_back(Arc::downgrade(slot));
         redactor
     }
 
     /// Forgets the slots of profiles that have changed.
     pub(super) fn sweep(&self) {
-        locked(&self.oldest_first).retain(|slot| slot.strong_count() > 0);
+        self.0
+            .iter()
+            .for_each(|shelf| locked(&shelf.oldest_first).retain(|slot| slot.strong_count() > 0));
     }
 }
 

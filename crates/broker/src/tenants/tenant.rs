@@ -4,7 +4,7 @@ use std::{
     collections::{HashMap, HashSet, VecDeque},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -42,6 +42,8 @@ pub struct Tenant {
     pub(super) pools: Mutex<HashMap<ProviderId, Arc<Leases>>>,
     opening_cell: Mutex<()>,
     turn: Arc<Turn>,
+    /// How many views it has had.
+    pub(super) loads: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -79,6 +81,8 @@ pub struct View {
     standing: Standing,
     limits: Limits,
     is_news: AtomicBool,
+    /// Which of its tenant's it is, from 1.
+    pub(super) number: u64,
     pub(super) content: Result<Content, Arc<BrokerError>>,
 }
 
@@ -145,6 +149,7 @@ impl Tenant {
             pools: Mutex::default(),
             opening_cell: Mutex::default(),
             turn: Arc::default(),
+            loads: AtomicU64::default(),
         }
     }
 
@@ -232,10 +237,13 @@ impl Tenant {
             |content: &Result<_, Arc<BrokerError>>| content.as_ref().err().map(ToString::to_string);
         let is_told = |old: &Arc<View>| cause(&old.content) == cause(&content) && !old.is_news();
         let is_news = (!locked(&self.view).as_ref().is_some_and(is_told)).into();
-        let view = Arc::new(View { watch, expires, standing, limits, is_news, content });
+        let number = self.loads.load(Ordering::Acquire) + 1;
+        let view = Arc::new(View { number, watch, expires, standing, limits, is_news, content });
         let pools: Vec<_> = locked(&self.pools).values().cloned().collect();
         pools.iter().for_each(|leases| leases.pool.recheck());
-        locked(&self.view).insert(view).clone()
+        let mut current = locked(&self.view);
+        self.loads.store(number, Ordering::Release);
+        current.insert(view).clone()
     }
 
     pub(super) fn redactor(&self, content: &Content) -> Redactor {
@@ -253,6 +261,12 @@ impl Tenant {
     pub(crate) fn loaded(&self) -> Result<(Arc<Profile>, Redactor), BrokerError> {
         let view = self.load();
         view.content().map(|content| (content.profile.clone(), self.redactor(content)))
+    }
+
+    /// That of the latest view, current or not.
+    pub(super) fn latest_redactor(&self) -> Option<Redactor> {
+        let view = locked(&self.view).clone()?;
+        view.content.as_ref().ok().map(|content| self.redactor(content))
     }
 
     pub(crate) fn cell(&self, plan: Plan) -> Result<Arc<Cell>, BrokerError> {

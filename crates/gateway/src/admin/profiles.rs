@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use axum::http::StatusCode;
-use keyfold_broker::{Broker, BrokerError, Policy, ProfileName, Text, audit::Record};
+use keyfold_broker::{Broker, BrokerError, ProfileName, Text, audit::Record};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -109,8 +109,10 @@ pub(crate) async fn put_profile(
             .into();
     }
     let origin = Path::new(if is_json { "the policy, as TOML" } else { "the policy" });
-    let policy = Text::new(origin, bytes).and_then(|text| Policy::parse(&text).map(|_| text));
-    let policy = policy.map_err(|error| Problem::bad(caller.gateway().tell(&error.into())))?;
+    let policy = Text::new(origin, bytes).map_err(BrokerError::from);
+    let policy =
+        policy.and_then(|text| caller.gateway().broker().check_policy(&text).map(|()| text));
+    let policy = policy.map_err(|error| Problem::bad(caller.gateway().tell(&error)))?;
     let (is_new, profile) = after(caller, &name, move |broker, name| {
         broker.put_profile(name, is_given.then_some(&policy))
     })

@@ -104,7 +104,13 @@ fn apply(
     decision: Decision,
 ) -> Result<bool, Problem> {
     let Some(reply) = gateway.queue.take(entry) else { return Ok(false) };
-    let recorded = broker.record_answer(&entry.profile, decision.name(), &entry.waiting.command);
+    let Waiting { id, session, command, .. } = &entry.waiting;
+    let recorded = broker.record_answer(
+        &entry.profile,
+        session.as_deref(),
+        &format!("{id} {}", decision.name()),
+        command,
+    );
     recorded.map_err(|error| gateway.problem(&error))?;
     Ok(reply.send(decision).is_ok())
 }

@@ -7,6 +7,7 @@ use std::sync::{
 
 use bytes::Bytes;
 use keyfold_broker::{Alert, Approver, Decision, RandomId, locked, spawn};
+use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -62,12 +63,15 @@ impl Waiter {
         drop(locked(&self.state).begin.take().map(|begin| begin.send(head)));
     }
 
-    /// Its place among the running commands. What a person has approved is not turned away.
-    pub(crate) fn place(&self) -> Held {
-        locked(&self.state)
-            .place
-            .take()
-            .unwrap_or_else(|| self.caller.quota.force(Resource::Commands, 1))
+    /// Its place among the running commands. One that was approved waits for a new place.
+    pub(crate) async fn place(&self) -> Held {
+        let mut place = locked(&self.state).place.take();
+        loop {
+            match place.take().map_or_else(|| self.caller.quota.take(Resource::Commands, 1), Ok) {
+                Ok(place) => return place,
+                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
     }
 
     /// Denies it, now or when it comes to wait.

@@ -128,7 +128,14 @@ async fn conduct(
     let result = match admitted {
         Err(panic) => return waiter.begin(Err(Problem::internal("panic", &panic))),
         Ok(Ok(admitted)) => {
-            let _place = waiter.place();
+            let (_place, stopped) = match stopped {
+                Some(stop) => (None, Some(stop)),
+                None => tokio::select! {
+                    biased;
+                    place = waiter.place() => (Some(place), None),
+                    stop = &mut ousted => (None, Some(stop)),
+                },
+            };
             let stop = async { if let Some(stop) = stopped { stop } else { ousted.await } };
             waiter.begin(Ok(()));
             run(&caller, admitted, &lines, stop, limit, &mut last).await

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use keyfold_broker::{
     redact::{IDLE, Stream},
     spawn,
+    tenants::Tutor,
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch},
@@ -46,6 +47,7 @@ enum Room {
 struct Pump {
     caller: Caller,
     stream: Stream,
+    tutor: Tutor,
     out: mpsc::UnboundedSender<io::Result<(Bytes, Room)>>,
     backlog: Arc<Semaphore>,
 }
@@ -84,8 +86,13 @@ pub(crate) async fn redact(caller: Caller, mut body: Body) -> Result<Response, P
     }
 
     let ((out, pieces), (progress, mut reader)) = (mpsc::unbounded_channel(), watch::channel(()));
-    let mut pump =
-        Pump { caller: caller.clone(), stream, out, backlog: Semaphore::new(BACKLOG).into() };
+    let mut pump = Pump {
+        caller: caller.clone(),
+        stream,
+        tutor: access.tutor(view),
+        out,
+        backlog: Semaphore::new(BACKLOG).into(),
+    };
     spawn(async move {
         let is_whole = pump.run(first, body, declared.is_some()).await.is_some();
         let (Pump { caller, stream, out, .. }, mut clean) = (pump, Vec::new());
@@ -134,6 +141,7 @@ impl Pump {
         loop {
             left = left.checked_sub(piece.len() as u64)?;
             let mut clean = Vec::with_capacity(piece.len() + 1024);
+            self.tutor.teach(&mut self.stream).await;
             self.stream.feed(&std::mem::take(&mut piece), &mut clean);
             self.send(clean).await?;
             let mut next = pin!(timeout(pause, body::next(&mut body)));

@@ -82,10 +82,12 @@ impl<'a> Walk<'a> {
 
     /// `None` if it takes more stack than the caller's.
     pub(crate) fn subject(mut self, subject: &Subject) -> Option<Judgement> {
+        let (input, unknown) = (&*self.context.input, UNKNOWN.to_string());
+        let input = if input.len() > crate::MAX_BYTES { &unknown } else { input };
         match subject {
-            Subject::Script(text) => drop(self.subshell(|walk| walk.script(text, ""))),
-            Subject::Argv(words) => drop(self.simple(words, "")),
-            Subject::Code(language, source) => self.code(*language, source, ""),
+            Subject::Script(text) => drop(self.subshell(|walk| walk.script(text, input))),
+            Subject::Argv(words) => drop(self.simple(words, input)),
+            Subject::Code(language, source) => self.code(*language, source, input),
             Subject::Read(_) | Subject::Write(_) => {}
         }
         (!self.needs_room).then(|| Judgement { shape: self.shape.finish(), ..self.found })

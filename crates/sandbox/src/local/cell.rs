@@ -2,10 +2,9 @@
 
 use std::{
     ffi::OsString,
-    io::{self, IoSlice, Write},
-    mem::MaybeUninit,
+    io::{self, Write},
     os::{
-        fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+        fd::{AsFd, AsRawFd, OwnedFd},
         unix::net,
     },
     process::Stdio,
@@ -16,10 +15,7 @@ use std::{
 };
 
 use keyfold_core::Secret;
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
-};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest},
     net::UnixStream,
@@ -49,6 +45,8 @@ pub struct Cell {
 #[derive(Debug)]
 pub(crate) struct Job {
     socket: BufReader<UnixStream>,
+    /// A pidfd, so that ending the command needs no help from inside.
+    init: Option<OwnedFd>,
     line: Vec<u8>,
     exit: Option<Exit>,
     /// Whether it was ended for filling its workspace.
@@ -139,11 +137,18 @@ impl Cell {
         let (ours, theirs) = net::UnixStream::pair()?;
         let all: Vec<_> =
             [theirs.as_fd()].into_iter().chain(streams.iter().map(AsFd::as_fd)).collect();
-        self.control.async_io(Interest::WRITABLE, || send(&self.control, &all)).await?;
+        self.control.async_io(Interest::WRITABLE, || wire::send(&self.control, &all)).await?;
         drop((theirs, streams));
         ours.set_nonblocking(true)?;
-        let socket = BufReader::with_capacity(256, UnixStream::from_std(ours)?);
-        let mut job = Job { socket, line: Vec::new(), exit: None, is_full: false, cell: self };
+        let ours = UnixStream::from_std(ours)?;
+        let init = ours
+            .async_io(Interest::READABLE, || wire::receive(&ours))
+            .await
+            .unwrap_or_default()
+            .pop();
+        let socket = BufReader::with_capacity(256, ours);
+        let mut job =
+            Job { socket, init, line: Vec::new(), exit: None, is_full: false, cell: self };
         // One that refuses need not read the order, and its report says why.
         let _ = job.socket.write_all(&Order::encode(argv, env)).await;
         match job.next().await {
@@ -159,14 +164,6 @@ impl Cell {
             _ => Err(LaunchError::Unconfined("the sandbox's launcher ended early".into())),
         }
     }
-}
-
-fn send(control: &UnixStream, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
-    let mut attached = SendAncillaryBuffer::new(&mut space);
-    attached.push(SendAncillaryMessage::ScmRights(descriptors));
-    sendmsg(control, &[IoSlice::new(b"J")], &mut attached, SendFlags::empty())?;
-    Ok(())
 }
 
 impl Job {
@@ -196,9 +193,18 @@ impl Job {
         let _ = self.socket.write_all(&[wire::TERMINATE]).await;
     }
 
-    /// Kills all that the command started, and waits until they are being killed.
-    pub(crate) async fn kill(&mut self) -> Exit {
-        let _ = self.socket.shutdown().await;
-        self.wait().await
+    /// Kills all that the command started.
+    pub(crate) fn kill(&mut self) {
+        #[cfg(target_os = "linux")]
+        if let Some(init) = self.init.take() {
+            // One that has ended needs no killing.
+            let _ = rustix::process::pidfd_send_signal(init, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.kill();
     }
 }

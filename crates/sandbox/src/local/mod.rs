@@ -1,8 +1,8 @@
 //! The `local` sandbox: Linux namespaces, with seccomp and Landlock round them.
 //!
 //! A [`Cell`] is one profile's. Its keeper is a fresh copy of the launcher, which holds no secret. It
-//! builds the profile's user, mount, network and IPC namespaces once, and keeps a spare init ready in
-//! a PID namespace of its own. An init takes one command, with its values, and all that the command
+//! builds the profile's user, mount and network namespaces once, and keeps a spare init ready in
+//! PID and IPC namespaces of its own. An init takes one command, with its values, and all that the command
 //! started dies with it.
 
 mod cell;

@@ -1,16 +1,25 @@
 //! What passes between a cell and its owner.
 //!
 //! The control socket carries the [`Setup`], and then one byte with descriptors for each job. The
-//! first descriptor is the job's own socket, which carries the [`Order`] in and [`Report`]s out.
+//! first descriptor is the job's own socket, which carries the [`Order`] in, and out one byte
+//! with the init's pidfd and then [`Report`]s.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::{
     ffi::{OsStr, OsString},
-    io::{self, Read},
-    os::unix::ffi::OsStrExt,
+    io::{self, IoSlice, IoSliceMut, Read},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
 };
 
 use keyfold_core::Secret;
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -66,6 +75,32 @@ impl Order {
         let text = |part| OsStr::from_bytes(Secret::expose(part));
         self.0[self.1..].chunks_exact(2).map(move |pair| (text(&pair[0]), text(&pair[1])))
     }
+}
+
+/// Sends one byte, with up to four descriptors.
+pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut attached = SendAncillaryBuffer::new(&mut space);
+    attached.push(SendAncillaryMessage::ScmRights(descriptors));
+    net::sendmsg(socket, &[IoSlice::new(b"D")], &mut attached, SendFlags::empty())?;
+    Ok(())
+}
+
+/// The descriptors that came with the next byte; none at the end.
+pub(super) fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+    #[cfg(target_os = "linux")]
+    const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    const FLAGS: RecvFlags = RecvFlags::empty();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    rustix::io::retry_on_intr(|| {
+        net::recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, FLAGS)
+    })?;
+    Ok(match attached.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(all)) => all.collect(),
+        _ => Vec::new(),
+    })
 }
 
 pub(super) fn put(bytes: &mut Vec<u8>, part: &[u8]) {

@@ -48,6 +48,8 @@ pub(super) fn install() -> Result<(), Box<dyn Error>> {
         (libc::SYS_clone, vec![nests.clone()]),
         (libc::SYS_unshare, vec![nests]),
         (libc::SYS_socket, vec![foreign]),
+        // Any process of its user could otherwise take the init's files or time away.
+        (libc::SYS_prlimit64, vec![SeccompRule::new(vec![when(0, SeccompCmpOp::Eq, 1)?])?]),
         (libc::SYS_ioctl, ioctls.collect::<Result<_, _>>()?),
         // It could fill a disk between two looks. The C library then writes zeros instead.
         (libc::SYS_fallocate, Vec::new()),

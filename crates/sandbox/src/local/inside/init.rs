@@ -1,8 +1,7 @@
 //! The first process of one command's PID namespace. When it ends, the kernel kills the rest.
 
 use std::{
-    io::{self, BufReader, IoSliceMut, PipeWriter, Read, Write},
-    mem::MaybeUninit,
+    io::{self, BufReader, PipeWriter, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
@@ -14,10 +13,8 @@ use std::{
 
 use rustix::{
     event::{PollFd, PollFlags, poll},
-    io::{Errno, retry_on_intr},
-    net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg},
+    io::Errno,
     process::{self, DumpableBehavior, Pid, PidfdFlags, Resource, WaitOptions},
-    stdio,
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
@@ -25,7 +22,7 @@ use super::{FULL, gauge::Gauge, lower, rights, step, sys, view};
 use crate::{
     local::{
         Plan, WORKSPACE,
-        wire::{Order, Report, Setup},
+        wire::{self, Order, Report, Setup},
     },
     os,
 };
@@ -50,14 +47,7 @@ impl Taken {
 
 /// Waits for a job: its socket, and its streams.
 pub(super) fn receive(control: &UnixStream) -> io::Result<(UnixStream, Vec<OwnedFd>)> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
-    let mut attached = RecvAncillaryBuffer::new(&mut space);
-    retry_on_intr(|| {
-        recvmsg(control, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let Some(RecvAncillaryMessage::ScmRights(mut all)) = attached.drain().next() else {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    };
+    let mut all = wire::receive(control)?.into_iter();
     Ok((all.next().ok_or(io::ErrorKind::UnexpectedEof)?.into(), all.collect()))
 }
 
@@ -74,18 +64,17 @@ pub(super) fn run(
     let confined = confine(plan, *in_place);
     let (job, streams) = receive(&control)?;
     drop(control);
+    wire::send(&job, &[process::pidfd_open(process::getpid(), PidfdFlags::empty())?.as_fd()])?;
     let order = Order::read(&mut BufReader::new(&job))?;
     let is_full = (sys::was_caught(FULL) || was_full) && Gauge::new(plan).is_full();
     let taken = if is_full { Taken::ToClean } else { Taken::ToWork };
 
-    let own = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
-    let given: Vec<_> = streams.iter().map(AsFd::as_fd).collect();
     let confined = confined
         .and_then(|()| {
             lower(Resource::Fsize, if is_full { 0 } else { plan.space })
                 .map_err(step("limit files"))
         })
-        .and_then(|()| rights::restrict(plan, if *in_place { &own } else { &given }, taken));
+        .and_then(|()| rights::restrict(plan, taken));
     let started = confined.map_err(Report::Unconfined).and_then(|()| start(&order, streams));
     drop(order);
     keeper.write_all(&[taken as u8])?;
@@ -146,7 +135,7 @@ fn watch(mut job: &UnixStream, command: Pid, taken: Taken) -> io::Result<()> {
         let watched = &mut watched[..if left.is_some() { 1 } else { 2 }];
         // An orphan's SIGCHLD interrupts it.
         let ready = poll(watched, left.and_then(|left| left.try_into().ok()).as_ref());
-        if ready == Ok(0) {
+        if !matches!(ready, Ok(1..) | Err(Errno::INTR)) {
             return Ok(());
         }
         if !watched[0].revents().is_empty() {

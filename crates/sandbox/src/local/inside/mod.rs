@@ -60,7 +60,7 @@ pub(super) fn keep(control: RawFd) -> io::Result<()> {
     match confine(&setup) {
         Ok(()) => supervise(control, &setup),
         Err(reason) => loop {
-            refuse(&control, &reason)?;
+            refuse(&control, &Report::Unconfined(reason.clone()))?;
             if setup.in_place {
                 return Ok(());
             }
@@ -68,10 +68,10 @@ pub(super) fn keep(control: RawFd) -> io::Result<()> {
     }
 }
 
-fn refuse(control: &UnixStream, reason: &str) -> io::Result<()> {
+fn refuse(control: &UnixStream, why: &Report) -> io::Result<()> {
     let (job, _) = init::receive(control)?;
     // Its owner may have left.
-    let _ = init::report(&job, &Report::Unconfined(reason.into()));
+    let _ = wire::send(&job, &[]).and_then(|()| init::report(&job, why));
     Ok(())
 }
 
@@ -136,7 +136,7 @@ fn enter_namespaces(plan: &Plan) -> Result<(), String> {
         let mapped = entered.read_exact(&mut [0]).and_then(|()| maps.iter().try_for_each(write));
         sys::exit(mapped.map_or_else(|error| error.raw_os_error().unwrap_or(1), |()| 0));
     };
-    let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
+    let mut flags = UnshareFlags::NEWUSER | UnshareFlags::NEWNS;
     flags |= UnshareFlags::NEWUTS | UnshareFlags::NEWCGROUP;
     flags.set(UnshareFlags::NEWNET, !plan.network);
     let hinted = |error: io::Error| {
@@ -157,35 +157,45 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
     let mut gauge = Gauge::new(&setup.plan);
     let mut is_full = gauge.is_full();
     let (mut inits, mut due) = (Vec::<Init>::new(), None);
-    let mut wants_spare = true;
+    let (mut wants_spare, mut is_asked) = (true, false);
     loop {
         if wants_spare {
             let (pipe, theirs) = io::pipe()?;
-            match sys::fork(UnshareFlags::NEWPID | UnshareFlags::NEWNS) {
+            match sys::fork(UnshareFlags::NEWPID | UnshareFlags::NEWNS | UnshareFlags::NEWIPC) {
                 Ok(Some(pid)) => inits.push(Init { pid, pipe, taken: None }),
                 Ok(None) => {
                     drop((inits, pipe));
                     sys::exit(init::run(control, theirs, setup, is_full).is_err().into());
                 }
-                Err(error) => {
-                    refuse(&control, &step("make a PID namespace")(error))?;
-                    continue;
+                Err(error) if is_asked => {
+                    let why = match error.raw_os_error() {
+                        Some(code @ libc::EAGAIN) => Report::NotStarted(code, false),
+                        _ => Report::Unconfined(step("make a PID namespace")(error)),
+                    };
+                    refuse(&control, &why)?;
+                    if setup.in_place {
+                        break;
+                    }
                 }
+                // It is tried again when a job comes, or a command ends.
+                Err(_) => {}
             }
         }
+        let has_none = wants_spare && inits.iter().all(|init| init.taken.is_some());
+        let job = if has_none { PollFlags::IN } else { PollFlags::empty() };
         let pipes = inits.iter().map(|init| PollFd::new(&init.pipe, PollFlags::IN));
-        let mut watched: Vec<_> =
-            pipes.chain([PollFd::new(&control, PollFlags::empty())]).collect();
+        let mut watched: Vec<_> = pipes.chain([PollFd::new(&control, job)]).collect();
         let left = due.map(|due: Instant| due.saturating_duration_since(Instant::now()));
         // A signal only wakes us early.
         let _ = poll(&mut watched, left.and_then(|left| left.try_into().ok()).as_ref());
-        let mut ready: Vec<_> = watched.iter().map(|one| !one.revents().is_empty()).collect();
-        if ready.pop() == Some(true) {
+        let mut ready = watched.iter().map(PollFd::revents).collect::<Vec<_>>().into_iter();
+        let asked = ready.next_back().unwrap_or(PollFlags::HUP);
+        if asked.intersects(PollFlags::HUP | PollFlags::ERR) {
             break;
         }
-        let mut ready = ready.into_iter();
+        is_asked = !asked.is_empty();
         inits.retain_mut(|init| {
-            if ready.next() == Some(true) {
+            if ready.next().is_some_and(|events| !events.is_empty()) {
                 let mut byte = [0];
                 let Ok(()) = init.pipe.read_exact(&mut byte) else { return false };
                 init.taken = Some(Taken::of(byte[0]));
@@ -194,11 +204,14 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
             }
             true
         });
-        while process::wait(WaitOptions::NOHANG).is_ok_and(|ended| ended.is_some()) {}
-        if setup.in_place && inits.is_empty() {
+        while let Ok(Some((ended, _))) = process::wait(WaitOptions::NOHANG) {
+            inits.retain(|init| init.pid != ended);
+        }
+        if setup.in_place && inits.is_empty() && !has_none {
             break;
         }
-        wants_spare = !setup.in_place && inits.iter().all(|init| init.taken.is_some());
+        wants_spare =
+            (has_none || !setup.in_place) && inits.iter().all(|init| init.taken.is_some());
 
         if due.is_some_and(|due| due <= Instant::now()) {
             is_full = gauge.is_full();
@@ -209,7 +222,9 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
             due = is_busy.then(|| Instant::now() + TICK);
         }
     }
-    // Each init sees its owner leave too, and ends only after all that was in its namespace.
+    // One that is listed has not been collected, so its id is still its own.
+    inits.iter().for_each(|init| _ = process::kill_process(init.pid, Signal::KILL));
+    // An init ends only after all that was in its namespace.
     while rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty())).is_ok() {}
     Ok(())
 }
