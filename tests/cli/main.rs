@@ -6,9 +6,12 @@ mod audit;
 mod bad_input;
 mod check;
 mod durability;
+mod files;
 #[cfg(target_os = "linux")]
 mod gateway;
 mod import;
+#[cfg(target_os = "linux")]
+mod kinds;
 mod logins;
 mod manual;
 mod pools;
@@ -27,3 +30,10 @@ mod support;
 #[cfg(target_os = "linux")]
 mod terminal;
 mod token_server;
+
+#[cfg(target_os = "linux")]
+use gateway::harness;
+#[cfg(target_os = "linux")]
+kinds::suite!(unconfined, kinds::Site::plain("none"));
+#[cfg(target_os = "linux")]
+kinds::suite!(confined, kinds::Site::plain("local"));

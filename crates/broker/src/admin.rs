@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use keyfold_core::{ProfileName, Secret};
+use keyfold_core::ProfileName;
 use keyfold_sandbox::local::remove_workspace;
-use keyfold_store::{Document, FilePath, Link, RandomId, StoreError, Text, files};
+use keyfold_store::{Document, Link, RandomId, StoreError, Text, files};
 
 use crate::{Broker, BrokerError};
 
@@ -29,6 +29,7 @@ impl Broker {
         let id = self.profile_id(name)?;
         self.profiles.delete(name)?;
         self.changed(name, "profile.delete", None)?;
+        self.close_sandboxes(name);
         let Some(id) = id else { return Ok(()) };
         for token in self.home.tokens()?.iter().flatten() {
             if token.profile_id == Some(id) && token.is_of(name) {
@@ -103,40 +104,6 @@ impl Broker {
         }
     }
 
-    /// A profile's credential files, with their sizes.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile.
-    pub fn stored_files(&self, name: &ProfileName) -> Result<Vec<(FilePath, u64)>, BrokerError> {
-        Ok(self.profiles.stored_files(name)?)
-    }
-
-    /// Stores a credential file.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile, or it cannot be written there.
-    pub fn put_file(
-        &self,
-        name: &ProfileName,
-        path: &FilePath,
-        content: &Secret,
-    ) -> Result<(), BrokerError> {
-        self.profiles.put_file(name, path, content)?;
-        self.changed(name, "files.add", Some(&path.to_string()))
-    }
-
-    /// Removes a credential file.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile or file.
-    pub fn remove_file(&self, name: &ProfileName, path: &FilePath) -> Result<(), BrokerError> {
-        self.profiles.remove_file(name, path)?.then_some(()).ok_or(BrokerError::NoSuchFile)?;
-        self.changed(name, "files.remove", Some(&path.to_string()))
-    }
-
     /// Stops or resumes the release of a profile's values. A gateway ends its running commands.
     ///
     /// # Errors
@@ -144,7 +111,12 @@ impl Broker {
     /// If it does not exist or the home cannot be written.
     pub fn set_suspended(&self, name: &ProfileName, suspended: bool) -> Result<(), BrokerError> {
         self.profiles.set_suspended(name, suspended)?;
-        self.changed(name, if suspended { "profile.suspend" } else { "profile.resume" }, None)
+        let recorded =
+            self.changed(name, if suspended { "profile.suspend" } else { "profile.resume" }, None);
+        if suspended {
+            self.close_sandboxes(name);
+        }
+        recorded
     }
 
     /// Ties a project folder to a profile, and returns its resolved path.

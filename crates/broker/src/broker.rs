@@ -131,7 +131,7 @@ impl Broker {
     ///
     /// If there is none of that name, one of its files is not valid, or a value cannot be had.
     pub fn profile(&self, name: &ProfileName) -> Result<Profile, BrokerError> {
-        Ok(Profile::new(self.profiles.load(name, &|_| true)?))
+        Ok(self.with_files(self.profiles.load(name, &|_| true)?))
     }
 
     /// Loads a profile without fetching its references, so that it starts no program.

@@ -5,6 +5,8 @@ use keyfold_guard::Subject;
 use keyfold_redact::Redactor;
 use keyfold_sandbox::local::Plan;
 
+use crate::place::Site;
+
 /// How much of a command the audit log keeps.
 const MAX_SHOWN: usize = 4096;
 
@@ -18,10 +20,11 @@ pub enum Command {
 }
 
 impl Command {
-    pub(crate) fn argv(&self, is_confined: bool) -> Vec<OsString> {
-        let shell = || match is_confined {
-            true => Plan::shell().into(),
-            false => find("bash").unwrap_or_else(|| "/bin/sh".into()),
+    pub(crate) fn argv(&self, site: &Site) -> Vec<OsString> {
+        let shell = || match site {
+            Site::Host => find("bash").unwrap_or_else(|| "/bin/sh".into()),
+            Site::Sandbox(_) => Plan::shell().into(),
+            Site::Adapter => "bash".into(),
         };
         match self {
             Self::Argv(argv) => argv.clone(),

@@ -137,6 +137,11 @@ impl Checks {
             format!("masked: {}\nnot masked: {}", names(true), names(false)),
         );
 
+        for file in profile.files.iter().map(|file| crate::FileRow::new(file, profile.policy())) {
+            let status = if file.declared { Health::Error } else { Health::Warning };
+            file.problem.into_iter().for_each(|problem| self.add(status, subject, problem));
+        }
+
         let mut warn = |message: String| self.add(Health::Warning, subject, message);
         if profile.is_suspended() {
             warn(crate::BrokerError::Suspended(profile.name().clone()).to_string());

@@ -39,7 +39,10 @@ pub enum BrokerError {
     NotInEnv { profile: ProfileName, elsewhere: Option<String> },
     #[error("the audit log cannot be written: {0}\nhint: the home's state folder must be writable")]
     Audit(StoreError),
-    #[error("{program}: {error}")]
+    #[error("{}{error}", match .error {
+        LaunchError::Unconfined(_) | LaunchError::Unavailable(_) => String::new(),
+        _ => format!("{}: ", .program),
+    })]
     Launch { program: String, error: LaunchError },
     #[error("the command was not started: {}", .0.reason)]
     Stopped(Stop),
@@ -57,6 +60,12 @@ pub enum BrokerError {
     Gone(ProfileName),
     #[error(transparent)]
     Broken(std::sync::Arc<BrokerError>),
+    #[error(transparent)]
+    File(std::sync::Arc<StoreError>),
+    #[error(transparent)]
+    Skill(#[from] crate::SkillError),
+    #[error("the connection to the sandbox was lost, and the command is being ended")]
+    Lost,
     #[error("the profile has no such file")]
     NoSuchFile,
     #[error("cannot pass on the command's output: {0}")]
@@ -93,7 +102,9 @@ impl BrokerError {
             | Self::Cgroup(_) => "unconfined",
             Self::Stopped(stop) => stop.code,
             Self::TokenOwner(_) | Self::NoSuchToken => "token",
-            Self::NoSuchFile => "file",
+            Self::NoSuchFile | Self::File(_) | Self::Skill(_) => "file",
+            Self::Lost => "lost",
+            Self::Launch { error: LaunchError::Unavailable(_), .. } => "unavailable",
             Self::Gone(_) => "deleted",
             Self::Broken(cause) => cause.code(),
             Self::Launch { .. } => "launch",

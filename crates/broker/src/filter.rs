@@ -8,7 +8,10 @@ use keyfold_sandbox::{Attach, Launch, Place};
 use keyfold_store::Glob;
 use tokio::io::AsyncWrite;
 
-use crate::{Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, relay::Relay};
+use crate::{
+    Broker, BrokerError, Command, Masking, Outcome, Profile, audit::Record, place::Site,
+    relay::Relay,
+};
 
 /// A redactor that knows this process's secret variables and, if given one, a profile's. It needs
 /// no home, and is audited only when it has a profile.
@@ -99,7 +102,9 @@ impl<'a> Filter<'a> {
             if command.subject().dumps_environment() { Policy::EnvDump } else { self.policy };
         let env = process_env::vars().collect();
         let launch = Launch {
-            argv: command.argv(false),
+            argv: command.argv(&Site::Host),
+            is_script: false,
+            files: Vec::new(),
             env,
             place: Place::Host(None),
             attach: Attach::Foreground,

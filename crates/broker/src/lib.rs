@@ -24,6 +24,8 @@ mod auth;
 mod broker;
 mod chain;
 mod command;
+mod consign;
+mod credentials;
 mod doctor;
 mod error;
 mod filter;
@@ -42,6 +44,8 @@ pub use auth::PoolStatus;
 pub use broker::Broker;
 pub use chain::{Alert, Approver, Assessment, Chain, Decision, InstallError, Installed, Refusal};
 pub use command::Command;
+pub use consign::Consignment;
+pub use credentials::{FileRow, SkillError, register_file, register_skill, skill_files};
 pub use doctor::{Check, Health, doctor};
 pub use error::BrokerError;
 pub use filter::Filter;
@@ -55,12 +59,14 @@ pub use keyfold_net::{self as net, Endpoint};
 pub use keyfold_pool as pool;
 pub use keyfold_redact as redact;
 pub use keyfold_sandbox::{
-    Attach, Exit, Interrupt, LaunchError, local::serve_as_launcher, same_file, widen_pipe,
+    Attach, CredentialFile, Exit, Interrupt, LaunchError, local::serve_as_launcher, remote,
+    same_file, widen_pipe,
 };
 pub use keyfold_store::{
     FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant, Home, KeyPlace, KeyStatus, Limits,
-    Link, Policy, ProviderId, RandomId, Role, Rotation, Settings, StoreError, Suppression, Text,
-    Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook, files, without_line_ending,
+    Link, MAX_FILE, Policy, ProviderId, RandomId, Role, Rotation, Settings, StoreError,
+    Suppression, Text, Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook, files,
+    without_line_ending,
 };
 pub use masking::Masking;
 pub use profile::{Listed, Outline, Profile};

@@ -7,9 +7,9 @@ use std::{
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::{Pools, Roster};
 use keyfold_redact::{Builder, Redactor};
-use keyfold_store::{Form, Policy, Removed, StoredProfile, Variable};
+use keyfold_store::{Form, Policy, Removed, StoredFile, StoredProfile, Variable};
 
-use crate::{BrokerError, Masking};
+use crate::{Broker, BrokerError, Masking, credentials::secrets_in};
 
 /// What can be said of a profile without fetching its references.
 #[derive(Clone, Debug)]
@@ -22,6 +22,10 @@ pub struct Profile {
     outline: Outline,
     pub(crate) rosters: Vec<Roster>,
     pub(crate) removed: Removed,
+    /// Sorted by path.
+    pub(crate) files: Vec<StoredFile>,
+    /// The secrets in those, each with its file's place among them.
+    in_files: Vec<(usize, Secret)>,
 }
 
 /// A variable, without its value.
@@ -112,7 +116,13 @@ impl Profile {
     pub(crate) fn new(stored: StoredProfile) -> Self {
         let mut rosters = Roster::all(&stored);
         rosters.shrink_to_fit();
-        Self { rosters, removed: stored.auth.removed(), outline: Outline(stored) }
+        Self {
+            files: Vec::new(),
+            in_files: Vec::new(),
+            rosters,
+            removed: stored.auth.removed(),
+            outline: Outline(stored),
+        }
     }
 
     /// A redactor that knows its secrets. Keep it: it builds its index once, on first use.
@@ -139,6 +149,8 @@ impl Profile {
             masked.extend(whole.into_iter().chain(part).map(|value| (&*variable.name, value)));
         }
         masked.extend(self.rosters.iter().flat_map(pool_secrets));
+        let label = |at: usize| self.files[at].path.as_str().rsplit('/').next().unwrap_or_default();
+        masked.extend(self.in_files.iter().map(|(at, value)| (label(*at), value.clone())));
         masked
     }
 
@@ -166,6 +178,21 @@ impl Profile {
             values.refreshed.extend((!same).then_some(roster));
         }
         Ok(values)
+    }
+}
+
+impl Broker {
+    /// A profile with its credential files.
+    pub(crate) fn with_files(&self, stored: StoredProfile) -> Profile {
+        let files = self.profiles.stored_files(&stored.name, &stored.policy);
+        let contents = files
+            .iter()
+            .enumerate()
+            .filter_map(|(at, file)| Some((at, file.content.as_ref().ok()?)));
+        let in_files = contents
+            .flat_map(|(at, content)| secrets_in(content).into_iter().map(move |value| (at, value)))
+            .collect();
+        Profile { files, in_files, ..Profile::new(stored) }
     }
 }
 

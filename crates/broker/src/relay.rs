@@ -3,7 +3,7 @@
 use std::{future::pending, io, os::unix::ffi::OsStrExt, time::Duration};
 
 use keyfold_redact::{IDLE, Policy, Redactor, Report, Stream};
-use keyfold_sandbox::{Exit, Interrupt, Launch, Output, Process, Started, widen_pipe};
+use keyfold_sandbox::{Exit, Interrupt, Launch, LaunchError, Output, Process, Started, widen_pipe};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{Notify, watch},
@@ -85,7 +85,12 @@ impl Relay<'_> {
         stop: impl Future<Output = Stop>,
     ) -> Result<Outcome, BrokerError> {
         let mut stop = std::pin::pin!(stop);
-        let program = launch.argv.first().cloned().unwrap_or_default();
+        let program = launch
+            .argv
+            .first()
+            .filter(|_| !launch.is_script)
+            .cloned()
+            .unwrap_or("the command".into());
         let started = tokio::select! {
             biased;
             stop = &mut stop => return Err(BrokerError::Stopped(stop)),
@@ -93,6 +98,13 @@ impl Relay<'_> {
         };
         let Started { mut process, stdout: out, stderr: err } = started.map_err(|error| {
             let program = self.redactor.redact_command(program.as_bytes());
+            // It may quote what the far end said.
+            let error = match error {
+                LaunchError::Unavailable(why) => {
+                    LaunchError::Unavailable(self.redactor.redact_command(why.as_bytes()))
+                }
+                other => other,
+            };
             BrokerError::Launch { program: program.escape_debug().to_string(), error }
         })?;
 
@@ -149,7 +161,10 @@ impl Relay<'_> {
                 stderr: err_pump.close()?,
             })
         };
-        finish().map_err(BrokerError::Output)
+        finish().map_err(|error: io::Error| match error.kind() {
+            io::ErrorKind::ConnectionAborted => BrokerError::Lost,
+            _ => BrokerError::Output(error),
+        })
     }
 }
 

@@ -6,14 +6,14 @@ use keyfold_core::{ProfileName, Secret, process_env};
 use keyfold_guard::{Subject, Verdict};
 use keyfold_redact::{Builder, MaskStyle, Policy, Redactor, Secrecy};
 use keyfold_sandbox::{Attach, Launch, Place};
-use keyfold_store::{Glob, Sandbox};
+use keyfold_store::{FilePath, Glob};
 use tokio::io::AsyncWrite;
 
 use crate::{
     Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal, Stop,
     audit::Record,
-    chain::Site,
-    command,
+    command, credentials,
+    place::{Site, sandbox_name},
     profile::Values,
     relay::Relay,
     tenants::{Tenant, Tutor},
@@ -31,6 +31,9 @@ pub struct Request {
     pub attach: Attach,
     /// `none`, `local` or one of the policy's sandboxes. By default it is the policy's choice.
     pub sandbox: Option<String>,
+    /// Credential files for it, beside those that the policy declares and the caller's scope has.
+    pub files: Vec<FilePath>,
+    pub(crate) is_consigned: bool,
     /// Where it starts, if not where this process is. In a sandbox it starts in the workspace.
     pub folder: Option<PathBuf>,
     /// A name for the caller's session, for grants and the audit log.
@@ -59,6 +62,8 @@ impl Request {
             command,
             attach: Attach::Piped(Vec::new()),
             sandbox: None,
+            files: Vec::new(),
+            is_consigned: false,
             folder: None,
             session: None,
             timeout: None,
@@ -76,13 +81,13 @@ impl Request {
 #[derive(Debug)]
 #[must_use]
 pub struct Admitted {
-    broker: Broker,
-    launch: Launch,
-    redactor: Redactor,
+    pub(crate) broker: Broker,
+    pub(crate) launch: Launch,
+    pub(crate) redactor: Redactor,
     tutor: Option<Tutor>,
-    policy: Option<Policy>,
+    pub(crate) policy: Option<Policy>,
     timeout: Option<Duration>,
-    record: Record,
+    pub(crate) record: Record,
     notes: Vec<String>,
     warnings: Vec<String>,
 }
@@ -93,7 +98,7 @@ struct Loaded {
     /// It knows what the command inherits too.
     redactor: Redactor,
     inherited: Vec<(OsString, Secret)>,
-    sandbox: Option<Sandbox>,
+    site: Site,
 }
 
 impl Admitted {
@@ -152,7 +157,7 @@ impl Broker {
         }
         let subject = request.command.subject();
         let (loaded, assessment, shown) = self.guard(&request, &subject, tenant)?;
-        let Loaded { profile, redactor, inherited: mut env, sandbox } = loaded;
+        let Loaded { profile, redactor, inherited: mut env, site } = loaded;
         let may_run = !profile.is_suspended() && assessment.verdict == Verdict::Allow;
         let values = match request.inject && may_run {
             true => profile.values(&self.pools(&request.profile))?,
@@ -167,8 +172,13 @@ impl Broker {
 
         let record = assessment.stamp(Record {
             subject: Some(command::cut(for_log.redact_command(shown.as_bytes()))),
-            session: request.session.map(|session| for_log.redact_command(session.as_bytes())),
+            session: request
+                .session
+                .as_ref()
+                .map(|session| for_log.redact_command(session.as_bytes())),
             raw: request.raw,
+            sandbox: matches!(site, Site::Sandbox(_))
+                .then(|| sandbox_name(request.sandbox.as_deref(), &profile, tenant).into()),
             ..self.record(&request.profile, "run")
         });
         if !may_run && !profile.is_suspended() {
@@ -179,19 +189,28 @@ impl Broker {
             profile.removed.find_in(value).is_none()
                 && values.unset.iter().all(|unset| name != &**unset)
         });
-        let place = match sandbox.as_ref().filter(|_| may_run) {
-            Some(sandbox) => self.confine(&profile, sandbox, tenant, &mut env),
-            None => Ok(Place::Host(request.folder)),
+        let mut equip = || {
+            let files = if request.inject {
+                self.chosen_files(&profile, &request.files)?
+            } else {
+                Vec::new()
+            };
+            Ok((files, self.place(&profile, &site, request.session.as_deref(), tenant, &mut env)?))
         };
-        let place = place.map_err(|error| self.refuse(record.clone(), error))?;
-        self.release(&profile, &record)?;
+        let (files, place) = if may_run { equip() } else { Ok(Default::default()) }
+            .map_err(|error| self.refuse(record.clone(), error))?;
+        let (place, is_script) = (
+            place.unwrap_or(Place::Host(request.folder)),
+            matches!(request.command, Command::Script(_)),
+        );
+        self.release(&profile, &Record { files: credentials::paths(&files), ..record.clone() })?;
 
         env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
-        let argv = request.command.argv(sandbox.is_some());
+        let argv = request.command.argv(&site);
         let policy = if assessment.dumps_environment { Policy::EnvDump } else { Policy::Standard };
         Ok(Admitted {
             broker: self,
-            launch: Launch { argv, env, place, attach: request.attach },
+            launch: Launch { argv, is_script, env, files, place, attach: request.attach },
             redactor,
             tutor,
             policy: (!request.raw).then_some(policy),
@@ -202,23 +221,6 @@ impl Broker {
         })
     }
 
-    fn confine(
-        &self,
-        profile: &Profile,
-        sandbox: &Sandbox,
-        tenant: Option<&Tenant>,
-        env: &mut Vec<(OsString, Secret)>,
-    ) -> Result<Place, BrokerError> {
-        let id = tenant
-            .map_or_else(|| self.profiles.identify(profile.name()), |tenant| Ok(tenant.id()))?;
-        let plan = self.plan(profile, id, sandbox)?;
-        plan.translate(env);
-        match tenant {
-            Some(tenant) => tenant.cell(plan).map(Place::Cell),
-            None => Ok(Place::Local(plan.into())),
-        }
-    }
-
     fn load(&self, request: &Request, tenant: Option<&Tenant>) -> Result<Loaded, BrokerError> {
         let (profile, redactor) = match tenant {
             Some(tenant) => tenant.loaded().map(|(profile, redactor)| (profile, Some(redactor)))?,
@@ -226,13 +228,15 @@ impl Broker {
         };
         let inherited = inherited(&profile, request.inherit_env);
         let redactor = redactor.unwrap_or_else(|| teach_all(&profile, &inherited).build());
-        let usual = if tenant.is_some() { Sandbox::LOCAL } else { Sandbox::NONE };
-        let name = request.sandbox.as_deref().or(profile.policy().default_sandbox());
-        let sandbox = profile.policy().sandbox(name.unwrap_or(usual))?;
-        if sandbox.is_none() && tenant.is_some() && !self.settings().gateway.allow_unsandboxed {
+        let site = if request.is_consigned {
+            Site::Adapter
+        } else {
+            self.site(request.sandbox.as_deref(), &profile, tenant)?
+        };
+        if site == Site::Host && tenant.is_some() && !self.settings().gateway.allow_unsandboxed {
             return Err(self.refuse(self.record(&request.profile, "run"), BrokerError::Unsandboxed));
         }
-        Ok(Loaded { profile, redactor, inherited, sandbox })
+        Ok(Loaded { profile, redactor, inherited, site })
     }
 
     /// Puts the command through the guard chain, and returns the profile as it is afterwards, the
@@ -244,8 +248,7 @@ impl Broker {
         tenant: Option<&Tenant>,
     ) -> Result<(Loaded, Assessment, String), BrokerError> {
         let loaded = self.load(request, tenant)?;
-        let Loaded { profile, redactor, inherited, sandbox } = &loaded;
-        let site = if sandbox.is_some() { Site::Local } else { Site::Host };
+        let Loaded { profile, redactor, inherited, site } = &loaded;
         let chain =
             self.chain_with(Some(profile), request.session.as_deref(), redactor.clone(), site)?;
         let chain = chain.inheriting(inherited).taking_turns(tenant.map(Tenant::turn));
@@ -263,7 +266,7 @@ impl Broker {
         }
         // An answer can take minutes, in which a key may have been removed.
         let now = self.load(request, tenant)?;
-        if now.sandbox != loaded.sandbox {
+        if now.site != loaded.site {
             let record = Record {
                 subject: Some(command::cut(shown)),
                 ..self.record(&request.profile, "run")

@@ -14,6 +14,7 @@ use crate::{
     check::CheckArgs,
     console,
     error::CliError,
+    files::{FilesCommand, More, SandboxCommand},
     import::ImportCommand,
     key::KeyCommand,
     secret::SecretCommand,
@@ -91,6 +92,15 @@ pub(crate) enum Command {
         keyfold auth remove openai spare -p acme"
     )]
     Auth(AuthCommand),
+    /// Store, list and pack a profile's credential files
+    #[command(
+        subcommand,
+        after_help = "Example:\n  keyfold files add kubeconfig -p acme --env KUBECONFIG < ~/.kube/config"
+    )]
+    Files(FilesCommand),
+    /// List and end the containers and SSH connections that are kept warm
+    #[command(subcommand, after_help = "Example:\n  keyfold sandbox close -p acme")]
+    Sandbox(SandboxCommand),
     /// Inspect, move and rotate the master key
     #[command(subcommand, after_help = "Example:\n  keyfold key move keyring")]
     Key(KeyCommand),
@@ -122,6 +132,8 @@ pub(crate) struct RunArgs {
     /// Where it runs: none, local, or one of the profile's [default: the profile's, else none]
     #[arg(long, value_name = "NAME")]
     pub(crate) sandbox: Option<String>,
+    #[command(flatten)]
+    pub(crate) more: More,
     /// Keep your own variables too, and mask the secret ones
     #[arg(long)]
     pub(crate) inherit_env: bool,
@@ -134,7 +146,7 @@ pub(crate) struct RunArgs {
     /// Ask for no approval. What is always refused still is
     #[arg(long)]
     pub(crate) yolo: bool,
-    /// Name the session, for its grants and the audit log
+    /// Name the session, for its grants, its container and the audit log
     #[arg(long, value_name = "ID")]
     pub(crate) session: Option<String>,
     /// End the command's process group after this many seconds

@@ -50,6 +50,12 @@ pub(crate) enum CliError {
         "commands of several profiles wait, and none was approved\nhint: name the profile with -p"
     )]
     ManyProfiles,
+    #[error("no content was given\nhint: pipe the file to standard input, or name it with --from")]
+    NoFile,
+    #[error(
+        "the tar holds secrets, so it is not written to a terminal\nhint: pipe it to a program"
+    )]
+    PackToTerminal,
     #[error("cancelled")]
     Cancelled,
     #[error("nothing was deleted")]

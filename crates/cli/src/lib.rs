@@ -8,6 +8,7 @@ mod check;
 mod console;
 mod context;
 mod error;
+mod files;
 mod import;
 mod input;
 mod key;
@@ -56,6 +57,8 @@ pub fn main() -> ExitCode {
         Command::Scanner(command) => approvals::scanner(&context, command).map(|()| 0),
         Command::Serve(args) => serve::serve(&context, args).map(|()| 0),
         Command::Token(command) => serve::token(&context, command).map(|()| 0),
+        Command::Files(command) => files::files(&context, command).map(|()| 0),
+        Command::Sandbox(command) => files::sandbox(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
         Command::Completions { shell } => {

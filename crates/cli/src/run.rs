@@ -16,6 +16,7 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
     let mut request = Request::new(context.profile(&broker)?, command);
     request.attach = Attach::Foreground;
     request.sandbox = args.sandbox;
+    request.files = args.more.paths()?;
     request.session = args.session;
     request.timeout = args.timeout;
     request.inject = !args.no_inject;

@@ -1,8 +1,9 @@
 use std::{
+    collections::BTreeSet,
     fmt,
     panic::Location,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     thread,
@@ -35,12 +36,17 @@ pub struct Scope(Arc<Values>);
 struct Values {
     profile: ProfileName,
     by_name: HashMap<String, Secret>,
+    files: Mutex<BTreeSet<String>>,
 }
 
 impl Scope {
     /// A scope of these values. Of two with one name, the last wins.
     pub fn new(profile: ProfileName, values: impl IntoIterator<Item = (String, Secret)>) -> Self {
-        Self(Arc::new(Values { profile, by_name: values.into_iter().collect() }))
+        Self(Arc::new(Values {
+            profile,
+            by_name: values.into_iter().collect(),
+            files: Mutex::default(),
+        }))
     }
 
     /// The scope that the caller is in.
@@ -62,6 +68,16 @@ impl Scope {
     /// The profile's value for `name`, and never the process's.
     pub fn own(&self, name: &str) -> Option<&Secret> {
         self.0.by_name.get(name)
+    }
+
+    /// Registers credential files for the commands that are run in this scope and its clones.
+    pub fn add_files(&self, paths: impl IntoIterator<Item = String>) {
+        self.0.files.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
+    }
+
+    /// Those that were registered, sorted.
+    pub fn files(&self) -> Vec<String> {
+        self.0.files.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     /// Runs `future` inside this scope.

@@ -141,6 +141,7 @@ impl Gateway {
                     Problem::new(StatusCode::TOO_MANY_REQUESTS, "exhausted", self.tell(error));
                 return problem.retry_after((*seconds).clamp(1, u32::MAX.into()) as u32);
             }
+            Broker::Store(StoreError::File { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
             Broker::NotInEnv { .. } | Broker::NoSuchFile => StatusCode::NOT_FOUND,
             Broker::TokenOwner(_)
             | Broker::Store(

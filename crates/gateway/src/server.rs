@@ -142,6 +142,7 @@ fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 async fn upkeep(gateway: Shared) {
+    spawn_blocking(|| gateway.tenants.sweep_remote());
     spawn_blocking(move || {
         let names = gateway.broker().profile_names().unwrap_or_default();
         let running = names.iter().take_while(|_| !gateway.shutdown.is_cancelled());

@@ -243,3 +243,43 @@ async fn next(signals: &mut [(Signal, unix::Signal)]) -> Signal {
 pub(crate) fn send(group: Pid, signal: Signal) {
     let _ = process::kill_process_group(group, signal);
 }
+
+/// The signals that are passed on to a command on another machine.
+#[derive(Debug)]
+pub(crate) struct Relayed {
+    signals: Vec<(Signal, unix::Signal)>,
+    pub(crate) last: Option<Signal>,
+}
+
+impl Relayed {
+    const NAMES: [(Signal, &str); 6] = [
+        (Signal::HUP, "HUP"),
+        (Signal::INT, "INT"),
+        (Signal::QUIT, "QUIT"),
+        (Signal::TERM, "TERM"),
+        (Signal::USR1, "USR1"),
+        (Signal::USR2, "USR2"),
+    ];
+
+    pub(crate) fn new() -> io::Result<Self> {
+        let wanted = Self::NAMES
+            .into_iter()
+            .map(|(signal, _)| signal)
+            .filter(|&signal| !os::is_ignored(signal));
+        Ok(Self { signals: wanted.map(listen).collect::<io::Result<_>>()?, last: None })
+    }
+
+    /// The name of the next, since numbers differ between systems. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> &'static str {
+        let signal = *self.last.insert(next(&mut self.signals).await);
+        Self::NAMES
+            .into_iter()
+            .find_map(|(own, name)| (own == signal).then_some(name))
+            .expect("only those are heard")
+    }
+
+    /// Set if the last was SIGINT, which our own process group has seen too.
+    pub(crate) fn interrupt(&self) -> Option<Interrupt> {
+        (self.last == Some(Signal::INT)).then_some(Interrupt { unseen: false })
+    }
+}

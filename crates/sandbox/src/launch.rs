@@ -15,24 +15,34 @@ use rustix::{
     stdio,
     termios::isatty,
 };
-use tokio::{net::unix::pipe::Sender, process::Command};
+use tokio::{
+    io::AsyncRead,
+    net::unix::pipe::{Receiver, Sender},
+    process::Command,
+};
 
 use crate::{
-    Output, Process,
-    foreground::Foreground,
+    CredentialFile, Output, Process,
+    files::HostFolder,
+    foreground::{Foreground, Relayed},
     group::Group,
-    local::{Cell, Plan},
+    local::{Cell, Order, Plan},
     os,
+    remote::{self, Errand, Remote},
     terminal::{Pty, is_raw},
 };
 
-/// A command to start.
+/// A command to start. It is the one interface to every kind of sandbox.
 #[derive(Debug)]
 pub struct Launch {
     /// The program, looked up in the `PATH` of `env`, and its arguments.
     pub argv: Vec<OsString>,
-    /// The whole of its environment. Of two variables with one name, the last wins.
+    /// The whole of its environment, but in a remote sandbox for what that sets itself. Of two variables with one name, the last wins.
     pub env: Vec<(OsString, Secret)>,
+    /// Whether the program is a shell, for which a remote sandbox has its own.
+    pub is_script: bool,
+    /// Its credential files, which last as long as it does or its session.
+    pub files: Vec<CredentialFile>,
     /// Where it runs.
     pub place: Place,
     /// How it is connected.
@@ -48,6 +58,8 @@ pub enum Place {
     Local(Box<Plan>),
     /// In a local sandbox that is kept warm. In the foreground it gets a new one like it.
     Cell(Arc<Cell>),
+    /// In a container, or on another machine. It gets no terminal there.
+    Remote(Box<Remote>),
 }
 
 /// How a command is connected to this process.
@@ -86,8 +98,10 @@ pub enum LaunchError {
          for one value; keep larger ones in files"
     )]
     TooLarge,
-    #[error("cannot be confined, so it was not run: {0}")]
+    #[error("the command cannot be confined, so it was not run: {0}")]
     Unconfined(String),
+    #[error("the command was not run: {0}")]
+    Unavailable(String),
     #[error("cannot be started: its profile has as many processes as [limits] allows")]
     Crowded,
     #[error("cannot be started: {0}")]
@@ -116,21 +130,68 @@ impl Launch {
     ///
     /// If it cannot be found, confined or started.
     pub async fn start(self) -> Result<Started, LaunchError> {
-        let Self { argv, env, place, attach } = self;
+        let Self { argv, is_script, env, files, place, attach } = self;
+        let order = Order { argv, env, files };
         let (cell, input) = match (place, attach) {
-            (Place::Host(folder), attach) => return on_host(&argv, &env, folder, attach),
+            (Place::Host(folder), attach) => return with_files(order, folder, attach),
+            (Place::Remote(remote), attach) => {
+                return elsewhere(*remote, order, is_script, attach).await;
+            }
             (Place::Local(plan), Attach::Piped(input)) => (Arc::new(Cell::open(*plan)?), input),
             (Place::Cell(cell), Attach::Piped(input)) => (cell, input),
-            (Place::Local(plan), Attach::Foreground) => return in_place(*plan, &argv, &env).await,
+            (Place::Local(plan), Attach::Foreground) => return in_place(*plan, order).await,
             (Place::Cell(cell), Attach::Foreground) => {
-                return in_place(cell.plan().clone(), &argv, &env).await;
+                return in_place(cell.plan().clone(), order).await;
             }
         };
         let (mut started, streams) = piped(input)?;
         streams.iter().try_for_each(|stream| cell.entrust(stream))?;
-        started.process.job = Some(cell.start(&argv, &env, streams.into()).await?);
+        started.process.job = Some(cell.start(order, streams.into()).await?);
         Ok(started)
     }
+}
+
+async fn elsewhere(
+    remote: Remote,
+    order: Order,
+    is_script: bool,
+    attach: Attach,
+) -> Result<Started, LaunchError> {
+    let Order { argv, env, files } = order;
+    // A shell's `exec` would take it for an option.
+    if argv.first().is_none_or(|program| program.as_bytes().starts_with(b"-")) {
+        return Err(LaunchError::NotFound);
+    }
+    let is_foreground = matches!(attach, Attach::Foreground);
+    let is_merged = is_foreground && same_file(stdio::stdout(), stdio::stderr());
+    let stdin: Box<dyn AsyncRead + Send + Unpin> = match attach {
+        Attach::Piped(input) => Box::new(io::Cursor::new(input)),
+        Attach::Foreground => Box::new(Receiver::from_owned_fd(copy_of_stdin()?.into())?),
+    };
+    let ((stdout, out), (stderr, err)) = (pipe()?, pipe()?);
+    let order = remote::Order { argv, is_script, env, files, is_merged };
+    let remote =
+        Some(remote::Handle::start(remote, Errand { order, stdin, outputs: [out, err] }).await?);
+    let process = Process {
+        remote,
+        signals: is_foreground.then(Relayed::new).transpose()?,
+        ..Process::default()
+    };
+    Ok(Started { process, stdout, stderr: Some(stderr) })
+}
+
+fn with_files(
+    mut order: Order,
+    folder: Option<PathBuf>,
+    attach: Attach,
+) -> Result<Started, LaunchError> {
+    let private = (!order.files.is_empty()).then(|| HostFolder::with(&order.files)).transpose()?;
+    order.env.extend(
+        private.iter().flat_map(|private| CredentialFile::env(&order.files, &private.path)),
+    );
+    let mut started = on_host(&order.argv, &order.env, folder, attach)?;
+    started.process.files = private;
+    Ok(started)
 }
 
 fn on_host(
@@ -159,11 +220,7 @@ fn on_host(
 }
 
 /// Starts a launcher that stands in for this process, and the command inside it.
-async fn in_place(
-    plan: Plan,
-    argv: &[OsString],
-    env: &[(OsString, Secret)],
-) -> Result<Started, LaunchError> {
+async fn in_place(plan: Plan, order: Order) -> Result<Started, LaunchError> {
     let (cell, mut launcher) = Cell::in_place(plan)?;
     // A file or a folder would lead back to the host's own, by way of `/dev/stdin`.
     let kind = FileType::from_raw_mode(fstat(stdio::stdin()).map_err(io::Error::from)?.st_mode);
@@ -173,7 +230,7 @@ async fn in_place(
         launcher.stdin(copy);
     }
     let mut started = stand_in(launcher, Some(&cell), |error| cell.no_launcher(&error))?;
-    match Arc::new(cell).start(argv, env, Vec::new()).await {
+    match Arc::new(cell).start(order, Vec::new()).await {
         Ok(job) => started.process.job = Some(job),
         // The launcher ends by itself, and collects its own child first.
         Err(error) => return started.process.wait().await.map_err(Into::into).and(Err(error)),
@@ -182,7 +239,7 @@ async fn in_place(
 }
 
 /// A pipe that is fed from our standard input for as long as both last.
-pub(crate) fn copy_of_stdin() -> io::Result<PipeReader> {
+fn copy_of_stdin() -> io::Result<PipeReader> {
     let (reader, mut writer) = io::pipe()?;
     let mut stdin = std::fs::File::from(stdio::stdin().try_clone_to_owned()?);
     keyfold_core::spawn_thread(move || io::copy(&mut stdin, &mut writer));
@@ -196,7 +253,7 @@ fn piped(input: Vec<u8>) -> io::Result<(Started, [OwnedFd; 3])> {
         true => None,
         false => Some((Sender::from_owned_fd(writer.into())?, io::Cursor::new(input))),
     };
-    let process = Process { group: None, job: None, stdin, exit: None };
+    let process = Process { stdin, ..Process::default() };
     Ok((Started { process, stdout, stderr: Some(stderr) }, [reader.into(), out, err]))
 }
 
@@ -248,7 +305,7 @@ fn stand_in(
     let mut id = [0; 4];
     let group = group.map(|mut report| report.read_exact(&mut id).map(|()| i32::from_ne_bytes(id)));
     let group = Some(Group::new(child, group.transpose()?, Some(foreground))?);
-    Ok(Started { process: Process { group, job: None, stdin: None, exit: None }, stdout, stderr })
+    Ok(Started { process: Process { group, ..Process::default() }, stdout, stderr })
 }
 
 /// Whether two descriptors lead to one file, pipe or terminal.

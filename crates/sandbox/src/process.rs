@@ -3,7 +3,13 @@ use std::{future::pending, io, time::Duration};
 use rustix::process::Signal;
 use tokio::{io::AsyncWriteExt, net::unix::pipe, time::timeout};
 
-use crate::{foreground::Interrupt, group::Group, local::Job};
+use crate::{
+    files::HostFolder,
+    foreground::{Interrupt, Relayed},
+    group::Group,
+    local::Job,
+    remote::Handle,
+};
 
 /// How long a command has between SIGTERM and SIGKILL.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
@@ -38,12 +44,16 @@ impl Exit {
 
 /// A running command. Dropping it before the command has ended kills its process group, and in a
 /// sandbox dropping it at any time kills all that the command started.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Process {
     /// The command, or a launcher in its place.
     pub(crate) group: Option<Group>,
     /// The command, if it is confined.
     pub(crate) job: Option<Job>,
+    /// The command, if it is elsewhere.
+    pub(crate) remote: Option<Handle>,
+    pub(crate) signals: Option<Relayed>,
+    pub(crate) files: Option<HostFolder>,
     pub(crate) stdin: Option<(pipe::Sender, io::Cursor<Vec<u8>>)>,
     pub(crate) exit: Option<Exit>,
 }
@@ -55,7 +65,15 @@ impl Process {
     ///
     /// If the system cannot wait for it.
     pub async fn wait(&mut self) -> io::Result<Exit> {
-        let Self { group, job, stdin, .. } = self;
+        let Self { group, job, remote, signals, stdin, .. } = self;
+        if let Some(remote) = remote {
+            loop {
+                tokio::select! {
+                    exit = remote.wait() => return exit.map(|exit| *self.exit.insert(exit)),
+                    Some(name) = async { Some(signals.as_mut()?.next().await) } => remote.signal(name),
+                }
+            }
+        }
         let feed = async {
             if let Some((pipe, input)) = stdin {
                 // A command need not read its input.
@@ -88,17 +106,19 @@ impl Process {
     ///
     /// If the system cannot wait for it.
     pub async fn terminate(&mut self) -> io::Result<Exit> {
-        if let Some(job) = &mut self.job {
-            job.ask_to_end().await;
-            return match timeout(GRACE, self.wait()).await {
-                Ok(exit) => exit,
-                Err(_) => self.kill().await,
-            };
+        match self {
+            Self { remote: Some(remote), .. } => remote.signal("TERM"),
+            Self { job: Some(job), .. } => job.ask_to_end().await,
+            Self { group: Some(group), .. } => {
+                group.terminate().await;
+                return self.wait().await;
+            }
+            _ => {}
         }
-        if let Some(group) = &mut self.group {
-            group.terminate().await;
+        match timeout(GRACE, self.wait()).await {
+            Ok(exit) => exit,
+            Err(_) => self.kill().await,
         }
-        self.wait().await
     }
 
     /// Ends them at once.
@@ -108,6 +128,7 @@ impl Process {
     /// If the system cannot wait for it.
     pub async fn kill(&mut self) -> io::Result<Exit> {
         self.group.iter().for_each(Group::kill);
+        self.remote.iter().for_each(Handle::kill);
         self.job.iter_mut().for_each(Job::kill);
         self.wait().await
     }
@@ -120,20 +141,28 @@ impl Process {
     /// Whether the command died of a signal that was meant for this process.
     pub fn was_signalled(&self) -> bool {
         let died_of = |signal| self.exit.is_some_and(|exit| exit.code() == Exit::by(signal).code());
+        let forwarded = self.group.as_ref().and_then(|group| group.forwarded);
         self.interrupt().is_some()
-            || self.group.as_ref().and_then(|group| group.forwarded).is_some_and(died_of)
+            || forwarded.or_else(|| self.signals.as_ref()?.last).is_some_and(died_of)
     }
 
     /// Set if the command died of Ctrl-C at our terminal.
     pub fn interrupt(&self) -> Option<Interrupt> {
-        self.group.as_ref()?.interrupt.filter(|_| self.exit == Some(Exit::by(Signal::INT)))
+        match &self.signals {
+            // A shell tells only the status.
+            Some(signals) => signals.interrupt().filter(|_| self.exit == Some(Exit::Code(130))),
+            None => {
+                self.group.as_ref()?.interrupt.filter(|_| self.exit == Some(Exit::by(Signal::INT)))
+            }
+        }
     }
 
     /// Once the command has ended, waits for a signal that asks this process to end too.
     pub async fn interrupted(&mut self) {
-        match &mut self.group {
-            Some(group) => group.interrupted().await,
-            None => pending().await,
+        match self {
+            Self { group: Some(group), .. } => group.interrupted().await,
+            Self { signals: Some(signals), .. } => while signals.next().await.starts_with("USR") {},
+            _ => pending().await,
         }
     }
 }

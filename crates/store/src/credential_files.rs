@@ -1,42 +1,109 @@
-//! `profiles/NAME/files`. Every path is opened one name at a time, following no link, so that
-//! there is no gap between checking it and using it.
+//! `profiles/NAME/files`. Every path is opened one name at a time, from the folder before it, so there
+//! is no gap between checking it and using it.
 
 use std::{
     fmt,
     fs::File,
-    io::{self, Write},
-    os::fd::OwnedFd,
+    io::{self, Read, Write},
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
-use keyfold_core::{ProfileName, Secret};
+use keyfold_core::{ProfileName, Secret, dotenv::is_variable_name};
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, fsync, mkdirat, openat, renameat, unlinkat},
+    fs::{AtFlags, CWD, Mode, OFlags, fsync, mkdirat, openat, readlinkat, renameat, unlinkat},
     io::Errno,
 };
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use zeroize::Zeroizing;
 
-use crate::{Profiles, StoreError, files, staged};
+use crate::{
+    Policy, Profiles, StoreError, Watch, files,
+    seal::{Keys, SEALED, Sealed},
+    staged,
+    watch::FileWatch,
+};
 
-const FOLDER: &str = "files";
+pub(crate) const FOLDER: &str = "files";
+/// The largest credential file.
+pub const MAX_FILE: usize = 1 << 20;
+/// The most that one profile's hold together.
+const MAX_TOTAL: usize = 32 << 20;
+const MAX_FILES: usize = 4096;
 const MAX_DEPTH: usize = 16;
+const MAX_LINKS: usize = 16;
+const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
-/// A path beneath `files/`: relative, and with no `.` or `..`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A path beneath `files/`: relative, and with no `..`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct FilePath(String);
+
+/// One `[[files]]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Declared {
+    /// The file.
+    pub path: FilePath,
+    /// The variable that is set to where it is.
+    #[serde(default, deserialize_with = "variable")]
+    pub env: Option<String>,
+}
+
+/// What is at one path.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StoredFile {
+    /// Where.
+    pub path: FilePath,
+    /// What it holds, opened; or why that cannot be had.
+    pub content: Result<Secret, Arc<StoreError>>,
+    /// Whether it is sealed at rest.
+    pub is_sealed: bool,
+}
+
+/// Why a credential file cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum FileProblem {
+    #[error("is missing\nhint: add it with `keyfold files add`")]
+    Missing,
+    #[error("is a link that leads out of files/, or round in a circle\nhint: put a copy there")]
+    Escapes,
+    #[error("is not a regular file with one name\nhint: put a copy there")]
+    NotRegular,
+    #[error("is over 1 MiB, or past the 32 MiB or 4,096 files that a profile may have")]
+    TooLarge,
+}
 
 impl FromStr for FilePath {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_name = |part: &str| {
-            !matches!(part, "" | "." | "..")
-                && part.len() <= 200
-                && !part.contains(char::is_control)
+        let parts: Vec<_> = text.split('/').filter(|part| *part != ".").collect();
+        let is_name = |part: &&str| {
+            !matches!(*part, "" | "..") && part.len() <= 200 && !part.contains(char::is_control)
         };
-        let is_valid = text.split('/').all(is_name) && text.split('/').count() <= MAX_DEPTH;
-        let expected = "this is no path inside files/\nhint: write one such as gcloud/key.json, with no `..` and no `/` at its start";
-        is_valid.then(|| Self(text.into())).ok_or(expected)
+        let is_valid =
+            (1..=MAX_DEPTH).contains(&parts.len()) && parts.iter().all(is_name) && parts[0] != "~";
+        let expected = "this is no path inside files/\nhint: write one such as gcloud/key.json, with no `..` and no `/` or `~` at its start";
+        is_valid.then(|| Self(parts.join("/"))).ok_or(expected)
+    }
+}
+
+impl FilePath {
+    /// The path as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// What a sealed one is bound to. No variable or pool entry can have this name.
+    fn slot(&self) -> String {
+        format!("./{FOLDER}/{self}")
     }
 }
 
@@ -46,19 +113,49 @@ impl fmt::Display for FilePath {
     }
 }
 
+crate::text_conversions!(FilePath);
+
+fn variable<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    let name = Some(String::deserialize(from)?).filter(|name| is_variable_name(name));
+    name.map(Some).ok_or_else(|| {
+        D::Error::custom("this is no variable's name\nhint: write one such as KUBECONFIG")
+    })
+}
+
 impl Profiles {
-    /// Stores a credential file, atomically and for its owner alone.
+    /// Stores a credential file, atomically and for its owner alone, and sealed unless `plain`.
     ///
     /// # Errors
     ///
-    /// If there is no such profile, or a link or a file is where a folder must be.
+    /// If there is no such profile, it is too large, or a link or a file is where a folder must be.
     pub fn put_file(
         &self,
         name: &ProfileName,
         path: &FilePath,
         content: &Secret,
+        plain: bool,
     ) -> Result<(), StoreError> {
         let _writer = self.store().begin(name)?;
+        // One that looks sealed can only be told from one that is by sealing it.
+        let keys = (!plain || content.expose().starts_with(SEALED.as_bytes()))
+            .then(|| self.sealing_keys());
+        self.write_file(name, path, content, keys.transpose()?.as_ref())
+    }
+
+    /// The caller is the profile's only writer.
+    pub(crate) fn write_file(
+        &self,
+        name: &ProfileName,
+        path: &FilePath,
+        content: &Secret,
+        keys: Option<&Keys>,
+    ) -> Result<(), StoreError> {
+        if content.expose().len() > MAX_FILE {
+            return Err(self.file_problem(name, path, FileProblem::TooLarge));
+        }
+        let sealed = keys
+            .map(|keys| keys.seal(name, &path.slot(), content).map(|sealed| format!("{sealed}\n")))
+            .transpose()?;
         let put = || -> io::Result<()> {
             let (folder, last) = self.parent(name, path, true)?;
             let spare = staged::spare(Path::new(last));
@@ -66,7 +163,8 @@ impl Profiles {
             // One that a kill left behind.
             let _ = unlinkat(&folder, &spare, AtFlags::empty());
             let mut file = File::from(openat(&folder, &spare, flags, Mode::RUSR | Mode::WUSR)?);
-            let written = file.write_all(content.expose()).and_then(|()| file.sync_all());
+            let bytes = sealed.as_ref().map_or(content.expose(), String::as_bytes);
+            let written = file.write_all(bytes).and_then(|()| file.sync_all());
             written.and_then(|()| Ok(renameat(&folder, &spare, &folder, last)?)).inspect_err(
                 |_| {
                     let _ = unlinkat(&folder, &spare, AtFlags::empty());
@@ -94,42 +192,201 @@ impl Profiles {
         }
     }
 
-    /// The regular files in a profile's `files/`, sorted, with their sizes.
-    ///
-    /// # Errors
-    ///
-    /// If there is no such profile, or a folder cannot be read.
-    pub fn stored_files(&self, name: &ProfileName) -> Result<Vec<(FilePath, u64)>, StoreError> {
-        let root = self.shared.home.profile_folder(name)?.join(FOLDER);
-        let (mut found, mut waiting) = (Vec::new(), vec![String::new()]);
-        while let Some(folder) = waiting.pop() {
-            for path in
-                files::list(&root.join(&folder))?.into_iter().map(|last| folder.clone() + &last)
+    /// All that is in a profile's `files/` or is declared, sorted. One that cannot be used stops no other.
+    pub fn stored_files(&self, name: &ProfileName, policy: &Policy) -> Vec<StoredFile> {
+        let declared: Vec<_> = policy.files().iter().map(|file| file.path.clone()).collect();
+        let mut paths = self.walk(name).0;
+        paths.retain(|path| !declared.contains(path));
+        let (mut room, mut seen) = (MAX_TOTAL, std::collections::HashSet::new());
+        let load = |(count, path): (usize, FilePath)| {
+            let fits = |content: Secret| {
+                room = room
+                    .checked_sub(content.expose().len())
+                    .ok_or_else(|| self.file_problem(name, &path, FileProblem::TooLarge))?;
+                Ok(content)
+            };
+            let (content, is_sealed) = match count < MAX_FILES {
+                true => self.open_file(name, &path),
+                false => (Err(self.file_problem(name, &path, FileProblem::TooLarge)), false),
+            };
+            StoredFile { content: content.and_then(fits).map_err(Arc::new), path, is_sealed }
+        };
+        let all = declared.into_iter().chain(paths).filter(|path| seen.insert(path.clone()));
+        let mut files: Vec<_> = all.enumerate().map(load).collect();
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        files
+    }
+
+    /// A watch on all that is beneath `files/`.
+    pub fn watch_files(&self, name: &ProfileName) -> Vec<Box<dyn Watch>> {
+        let (files, mut watches) = self.walk(name);
+        watches.extend(
+            files.iter().map(|path| Box::new(FileWatch::new(self.file_place(name, path))) as _),
+        );
+        watches
+    }
+
+    /// What is not a folder, and a watch on each folder but the top one.
+    fn walk(&self, name: &ProfileName) -> (Vec<FilePath>, Vec<Box<dyn Watch>>) {
+        let root = self.folder(name).join(FOLDER);
+        let (mut found, mut watches, mut waiting) = (Vec::new(), Vec::new(), vec![String::new()]);
+        while let Some(folder) =
+            waiting.pop().filter(|_| found.len() <= MAX_FILES && !root.is_symlink())
+        {
+            for path in files::list(&root.join(&folder))
+                .unwrap_or_default()
+                .into_iter()
+                .map(|last| folder.clone() + &last)
             {
                 match (path.parse(), root.join(&path).symlink_metadata()) {
-                    (Ok(_), Ok(entry)) if entry.is_dir() => waiting.push(path + "/"),
-                    (Ok(path), Ok(entry)) if entry.is_file() => found.push((path, entry.len())),
+                    (Ok(_), Ok(entry)) if entry.is_dir() => {
+                        watches.push(Box::new(FileWatch::new(root.join(&path))) as _);
+                        waiting.push(path + "/");
+                    }
+                    (Ok(own), Ok(_)) if !path.ends_with(staged::ENDING) => found.push(own),
                     _ => {}
                 }
             }
         }
-        found.sort();
-        Ok(found)
+        (found, watches)
+    }
+
+    /// Its content, and whether that was sealed.
+    pub(crate) fn open_file(
+        &self,
+        name: &ProfileName,
+        path: &FilePath,
+    ) -> (Result<Secret, StoreError>, bool) {
+        let unseal = |(real, sealed): (FilePath, Option<Sealed>)| {
+            let what = || self.file_place(name, path).display().to_string();
+            self.unseal(
+                name,
+                &real.slot(),
+                &sealed.ok_or_else(|| StoreError::DamagedSeal { what: what() })?,
+                &what,
+            )
+        };
+        let read = || self.read_file(name, path);
+        let open =
+            |(real, bytes): (FilePath, Secret)| match bytes.expose().starts_with(SEALED.as_bytes())
+            {
+                true => (unseal((real, sealed(&bytes))), true),
+                false if bytes.expose().len() > MAX_FILE => {
+                    (Err(self.file_problem(name, path, FileProblem::TooLarge)), false)
+                }
+                false => (Ok(bytes), false),
+            };
+        match read().map_or_else(|error| (Err(error), false), open) {
+            // A rotation may have resealed it and dropped the old key since it was read.
+            (Err(StoreError::OtherKey { .. }), _) => {
+                read().map_or_else(|error| (Err(error), false), open)
+            }
+            opened => opened,
+        }
+    }
+
+    /// The files that are sealed, each under its own path.
+    pub(crate) fn sealed_files(
+        &self,
+        name: &ProfileName,
+    ) -> impl Iterator<Item = Result<(FilePath, Sealed), StoreError>> {
+        self.walk(name).0.into_iter().filter_map(|path| match self.read_file(name, &path) {
+            Ok((real, bytes)) => {
+                sealed(&bytes).filter(|_| real == path).map(|sealed| Ok((path, sealed)))
+            }
+            Err(error @ StoreError::Io { .. }) => Some(Err(error)),
+            Err(_) => None,
+        })
+    }
+
+    /// The path that it really has, and its bytes as they are stored.
+    fn read_file(
+        &self,
+        name: &ProfileName,
+        path: &FilePath,
+    ) -> Result<(FilePath, Secret), StoreError> {
+        let problem = |problem| self.file_problem(name, path, problem);
+        let failed = |error: io::Error| StoreError::io("read", self.file_place(name, path))(error);
+        let (real, file) = match self.resolve(name, path) {
+            Err(Errno::NOENT | Errno::NOTDIR) => return Err(problem(FileProblem::Missing)),
+            Err(Errno::LOOP | Errno::XDEV) => return Err(problem(FileProblem::Escapes)),
+            resolved => resolved.map_err(|error| failed(error.into()))?,
+        };
+        let found = file.metadata().map_err(failed)?;
+        // Another name for it may be another tenant's.
+        if !found.is_file() || (found.nlink() > 1 && keyfold_core::is_multiplexing()) {
+            return Err(problem(FileProblem::NotRegular));
+        }
+        let most = 2 * MAX_FILE as u64;
+        let mut bytes = Zeroizing::new(Vec::with_capacity(found.len().min(most) as usize));
+        file.take(most).read_to_end(&mut bytes).map_err(failed)?;
+        Ok((real, bytes.as_slice().into()))
+    }
+
+    /// Follows links for as long as they stay beneath `files/`. `XDEV` is one that leaves.
+    fn resolve(&self, name: &ProfileName, path: &FilePath) -> Result<(FilePath, File), Errno> {
+        let top = self.folder(name).join(FOLDER);
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let mut open = vec![(String::new(), openat(CWD, &top, flags, Mode::empty())?)];
+        let (mut ahead, mut links): (Vec<String>, _) =
+            (path.0.rsplit('/').map(Into::into).collect(), 0);
+        while let Some(part) = ahead.pop() {
+            let (_, folder) = open.last().ok_or(Errno::XDEV)?;
+            match &*part {
+                "" | "." => {}
+                ".." => drop(open.pop()),
+                _ => match openat(folder, &part, flags, Mode::empty()) {
+                    Err(Errno::LOOP) if links < MAX_LINKS => {
+                        let target = PathBuf::from(
+                            readlinkat(folder, &part, Vec::new())?.to_string_lossy().into_owned(),
+                        );
+                        let inside =
+                            top.canonicalize().ok().and_then(|top| target.strip_prefix(top).ok());
+                        open.truncate(if target.is_absolute() {
+                            usize::from(inside.is_some())
+                        } else {
+                            usize::MAX
+                        });
+                        ahead.extend(
+                            inside
+                                .unwrap_or(&target)
+                                .to_string_lossy()
+                                .rsplit('/')
+                                .map(String::from),
+                        );
+                        links += 1;
+                    }
+                    opened => open.push((part, opened?)),
+                },
+            }
+        }
+        let real =
+            FilePath(open.iter().skip(1).map(|(name, _)| &**name).collect::<Vec<_>>().join("/"));
+        open.pop().map(|(_, file)| (real, file.into())).ok_or(Errno::XDEV)
     }
 
     fn file_place(&self, name: &ProfileName, path: &FilePath) -> PathBuf {
         self.folder(name).join(FOLDER).join(&path.0)
     }
 
-    /// The folder that holds `path`, and its last name.
+    /// The error for a file of this profile's.
+    pub fn file_problem(
+        &self,
+        name: &ProfileName,
+        path: &FilePath,
+        problem: FileProblem,
+    ) -> StoreError {
+        StoreError::File { path: self.file_place(name, path), problem }
+    }
+
+    /// The folder that holds `path`, and its last name. It follows no link.
     fn parent<'a>(
         &self,
         name: &ProfileName,
         path: &'a FilePath,
         create: bool,
     ) -> Result<(OwnedFd, &'a str), Errno> {
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let mut folder = openat(CWD, self.folder(name), flags, Mode::empty())?;
+        let mut folder = openat(CWD, self.folder(name), FOLDER_FLAGS, Mode::empty())?;
         let mut last = FOLDER;
         for part in path.0.split('/') {
             if create {
@@ -137,8 +394,12 @@ impl Profiles {
                 let _ = mkdirat(&folder, last, Mode::RWXU);
             }
             (folder, last) =
-                (openat(&folder, last, flags | OFlags::NOFOLLOW, Mode::empty())?, part);
+                (openat(&folder, last, FOLDER_FLAGS | OFlags::NOFOLLOW, Mode::empty())?, part);
         }
         Ok((folder, last))
     }
+}
+
+fn sealed(bytes: &Secret) -> Option<Sealed> {
+    bytes.expose_str()?.trim_end().parse().ok()
 }

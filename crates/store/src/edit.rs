@@ -176,14 +176,31 @@ impl<'a> Edit<'a> {
         }
     }
 
-    /// Replaces `profile.toml`.
+    /// What one of the profile's credential files holds, if it can be read.
+    pub fn file(&self, path: &crate::FilePath) -> Option<Secret> {
+        self.profiles.open_file(self.name(), path).0.ok()
+    }
+
+    /// Stores a credential file, sealed. It does not wait for the commit.
+    ///
+    /// # Errors
+    ///
+    /// As [`Profiles::put_file`].
+    pub fn put_file(&mut self, path: &crate::FilePath, content: &Secret) -> Result<(), StoreError> {
+        let (profiles, name) = (self.profiles, self.name().clone());
+        profiles.write_file(&name, path, content, Some(self.keys()?))
+    }
+
+    /// Replaces `profile.toml`, and keeps its line endings.
     ///
     /// # Errors
     ///
     /// If `text` is not a valid policy.
     pub fn set_policy(&mut self, text: &str) -> Result<(), StoreError> {
         let old = self.policy_text();
-        let text = old.spliced(&[(0..old.as_str().len(), text)])?;
+        let ending = if old.as_str().contains("\r\n") { "\r\n" } else { "\n" };
+        let text: String = text.lines().flat_map(|line| [line, ending]).collect();
+        let text = old.spliced(&[(0..old.as_str().len(), &text)])?;
         settings::parse::<Policy>(&text)?;
         self.policy = Some(text);
         Ok(())

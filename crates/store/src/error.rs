@@ -2,7 +2,7 @@ use std::{io, path::PathBuf};
 
 use keyfold_core::{ProfileName, dotenv};
 
-use crate::{KeyringError, ReferenceError};
+use crate::{FileProblem, KeyringError, ReferenceError};
 
 /// Why the home could not be read or changed. It never holds a value.
 #[derive(Debug, thiserror::Error)]
@@ -98,6 +98,8 @@ pub enum StoreError {
         "the profile has no sandbox of that name\nhint: it has {known}; define more under [sandboxes.NAME]"
     )]
     UnknownSandbox { known: String },
+    #[error("the credential file {} {problem}", .path.display())]
+    File { path: PathBuf, problem: FileProblem },
     #[error("cannot {action} {}: {source}", .path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
 }

@@ -114,7 +114,8 @@ impl Store for FileStore {
         let folder = self.home.profile_folder(profile)?;
         let names =
             Document::ALL.map(|document| (document.name().into(), document != Document::Id));
-        Ok(Box::new(FolderWatch::new(folder, names)))
+        let files = (crate::credential_files::FOLDER.into(), true);
+        Ok(Box::new(FolderWatch::new(folder, names.into_iter().chain([files]))))
     }
 
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError> {

@@ -41,7 +41,7 @@ mod watch;
 
 pub use approvals::{Approvals, Grant, Grants, Mode, Reviewer};
 pub use auth_file::{AuthFile, Health, Suppression};
-pub use credential_files::FilePath;
+pub use credential_files::{Declared, FilePath, FileProblem, MAX_FILE, StoredFile};
 pub use edit::{Edit, Imported};
 pub use env_file::Form;
 pub use error::StoreError;

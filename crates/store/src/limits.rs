@@ -60,6 +60,8 @@ limits! {
     timeout: timeout_s * 1, 3600, 7 * 86_400;
     /// One workspace.
     workspace: workspace_mib * MIB, 4096, 1 << 20;
+    /// Containers that are kept warm for a profile's sessions.
+    sessions: sessions * 1, 8, 1024;
     /// Audit logs.
     audit: audit_mib * MIB, 4096, 65_536;
     /// Commands' processes and threads.

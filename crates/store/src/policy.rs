@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
 use crate::{
-    Approvals, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
+    Approvals, Declared, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
     gateway::some_endpoint,
     limits,
     settings::{self, table, tables},
@@ -28,6 +28,8 @@ pub struct Policy {
     pools: BTreeMap<ProviderId, PoolPolicy>,
     #[serde(deserialize_with = "table")]
     approvals: Approvals,
+    #[serde(deserialize_with = "files")]
+    files: Option<Vec<Declared>>,
     sandbox: Option<String>,
     #[serde(deserialize_with = "sandboxes")]
     sandboxes: BTreeMap<String, Sandbox>,
@@ -94,6 +96,16 @@ impl Policy {
     /// If it is not valid.
     pub fn parse(text: &Text) -> Result<Self, StoreError> {
         settings::parse(text)
+    }
+
+    /// The credential files that every command gets.
+    pub fn files(&self) -> &[Declared] {
+        self.files.as_deref().unwrap_or_default()
+    }
+
+    /// The sandboxes that it defines.
+    pub fn sandboxes(&self) -> impl Iterator<Item = &Sandbox> {
+        self.sandboxes.values()
     }
 
     /// The name of the sandbox that its commands run in, if it gives one.
@@ -183,6 +195,7 @@ impl Policy {
             self.sandboxes.entry(name.clone()).or_insert_with(|| sandbox.clone());
         }
         Self {
+            files: self.files.or_else(|| defaults.files.clone()),
             sandbox: self.sandbox.or_else(|| defaults.sandbox.clone()),
             limits: self.limits.or(&defaults.limits),
             public: self.public.or_else(|| defaults.public.clone()),
@@ -249,11 +262,23 @@ fn pools<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<ProviderId, Pool
 
 fn sandboxes<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, Sandbox>, D::Error> {
     let sandboxes: BTreeMap<String, Sandbox> = tables(from)?;
-    match sandboxes.contains_key(Sandbox::NONE) {
-        true => {
-            Err(D::Error::custom("`none` stands for no sandbox\nhint: give this one another name"))
-        }
-        false => Ok(sandboxes),
+    let checked = sandboxes.iter().try_for_each(|(name, sandbox)| sandbox.check(name));
+    checked.map(|()| sandboxes).map_err(D::Error::custom)
+}
+
+fn files<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Declared>>, D::Error> {
+    let (files, mut seen) = (settings::list_of_tables::<_, Declared>(from)?, BTreeMap::new());
+    let clashes = |file: &&Declared| {
+        file.env
+            .clone()
+            .and_then(|env| seen.insert(env, file.path.clone()))
+            .is_some_and(|other| other != file.path)
+    };
+    match files.iter().find(clashes).and_then(|file| file.env.as_ref()) {
+        Some(env) => Err(D::Error::custom(format!(
+            "two files have the variable {env}\nhint: give each its own"
+        ))),
+        None => Ok(Some(files)),
     }
 }
 

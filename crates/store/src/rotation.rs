@@ -76,6 +76,7 @@ impl Profiles {
             let env = self.text(name, Document::Env).and_then(EnvFile::parse);
             env.is_ok_and(|env| sealed_lines(&env).next().is_some())
                 || self.auth(name).is_ok_and(|mut auth| auth.sealed_mut().next().is_some())
+                || self.sealed_files(name).any(|file| file.is_ok())
         };
         Ok(self.store().profiles()?.iter().any(sealed))
     }
@@ -110,7 +111,15 @@ impl Profiles {
         }
         let auth = (in_auth > 0).then_some(Change::Auth(&auth));
         transaction.commit(&env.iter().map(Change::Env).chain(auth).collect::<Vec<_>>())?;
-        Ok(in_auth + in_env)
+        let mut in_files = 0;
+        for file in self.sealed_files(name) {
+            let (path, sealed) = file?;
+            if sealed.key() != keys.id() && keys.has(sealed.key()) {
+                self.write_file(name, &path, &self.open_file(name, &path).0?, Some(keys))?;
+                in_files += 1;
+            }
+        }
+        Ok(in_auth + in_env + in_files)
     }
 }
 

@@ -111,6 +111,17 @@ pub(crate) fn some_table<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     table(deserializer).map(Some)
 }
 
+#[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
+struct Table<T>(#[serde(deserialize_with = "table")] T);
+
+/// Reads tables in a list, as `[[files]]` are.
+pub(crate) fn list_of_tables<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    Ok(Vec::<Table<T>>::deserialize(deserializer)?.into_iter().map(|Table(value)| value).collect())
+}
+
 /// Reads tables under names, as `[pools.NAME]` are.
 pub(crate) fn tables<'de, D, K, T>(deserializer: D) -> Result<BTreeMap<K, T>, D::Error>
 where
@@ -118,10 +129,6 @@ where
     K: Deserialize<'de> + Ord,
     T: Deserialize<'de>,
 {
-    #[derive(Deserialize)]
-    #[serde(bound = "T: Deserialize<'de>")]
-    struct Table<T>(#[serde(deserialize_with = "table")] T);
-
     let tables: BTreeMap<K, Table<T>> = table(deserializer)?;
     Ok(tables.into_iter().map(|(name, Table(value))| (name, value)).collect())
 }
@@ -154,7 +161,11 @@ fn explain(message: &str) -> String {
         format!("this is none of the choices\nhint: expected {expected}")
     } else if message.starts_with("invalid type") || message.starts_with("invalid value") {
         let expected = match expected {
+            "a sequence" if message.contains("map") => {
+                "a list, or each table under [[double brackets]]"
+            }
             "a sequence" => "a list, such as [\"NAME\"]",
+            "a nonzero u16" => "a port, from 1 to 65535",
             "a nonzero u32" => "a whole number above zero",
             other => other,
         };

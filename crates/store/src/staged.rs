@@ -86,9 +86,11 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<(), StoreError> {
     Staged::commit(vec![Staged::new(path, content)?])
 }
 
+pub(crate) const ENDING: &str = ".keyfold-new";
+
 /// Where the next content of `path` is for a moment.
 pub(crate) fn spare(path: &Path) -> PathBuf {
-    path.with_added_extension("keyfold-new")
+    path.with_added_extension(&ENDING[1..])
 }
 
 fn private() -> OpenOptions {

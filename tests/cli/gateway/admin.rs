@@ -52,7 +52,10 @@ fn a_tenant_is_set_up_and_taken_down_over_http() {
     assert!(confirmed("/pools/openai/main").json()["cleaned"].is_array());
 
     call("PUT", "/files/gcp/a%20b.json", "{}").text();
-    assert_eq!(call("GET", "/files", "").json(), json!([{"path": "gcp/a b.json", "bytes": 2}]));
+    assert_eq!(
+        call("GET", "/files", "").json(),
+        json!([{"path": "gcp/a b.json", "bytes": 2, "declared": false, "env": null, "sealed": true}])
+    );
     confirmed("/files/gcp/a%20b.json").text();
 
     let nap = nap();

@@ -63,6 +63,12 @@ pub struct Record {
     /// Which of the chain's checks could not be made.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The credential files that were handed out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// The sandbox that a command was to run in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<String>,
     /// Whether redaction was switched off.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub raw: bool,

@@ -15,7 +15,7 @@ use keyfold_guard::{
     Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Turn, Verdict,
 };
 use keyfold_redact::Redactor;
-use keyfold_sandbox::local;
+
 use keyfold_store::{Approvals, Grant, Mode};
 use serde::Serialize;
 
@@ -24,7 +24,7 @@ pub use self::{
     approver::{Alert, Approver, Decision, Refusal},
     installer::{InstallError, Installed},
 };
-use crate::{Broker, BrokerError, Masking, Profile, audit::Record, command};
+use crate::{Broker, BrokerError, Masking, Profile, audit::Record, command, place::Site};
 
 /// The chain, set up for one profile or none. Its settings and grants are those of when it was made.
 #[derive(Debug)]
@@ -37,14 +37,6 @@ pub struct Chain<'a> {
     grants: Vec<Grant>,
     /// Masked, as it is everywhere.
     session: Option<String>,
-}
-
-/// Where the commands that it judges would run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Site {
-    Host,
-    /// A local sandbox. Its paths are not the host's, so none is looked at.
-    Local,
 }
 
 /// What the chain says before anybody is asked.
@@ -100,7 +92,7 @@ impl Broker {
         session: Option<&str>,
     ) -> Result<Chain<'a>, BrokerError> {
         let redactor = profile.map_or_else(Redactor::default, Profile::redactor);
-        self.chain_with(profile, session, redactor, Site::Host)
+        self.chain_with(profile, session, redactor, &Site::Host)
     }
 
     fn host(&self) -> Context {
@@ -125,14 +117,11 @@ impl Broker {
         profile: Option<&'a Profile>,
         session: Option<&str>,
         redactor: Redactor,
-        site: Site,
+        site: &Site,
     ) -> Result<Chain<'a>, BrokerError> {
         let approvals =
             profile.map_or(self.profiles.defaults(), |profile| profile.policy()).approvals();
-        let mut context = match site {
-            Site::Host => self.host(),
-            Site::Local => Context::new(local::HOME, local::WORKSPACE),
-        };
+        let mut context = site.context().unwrap_or_else(|| self.host());
         context.allow = Globs::new(approvals.allow());
         context.ask = Globs::new(&approvals.ask);
         context.deny = Globs::new(&approvals.deny);
@@ -147,6 +136,10 @@ impl Broker {
                 context.has_sudo_password |=
                     variable.name == "SUDO_PASSWORD" && !value.expose().is_empty();
             }
+            let declared = profile.policy().files().iter().filter_map(|file| file.env.as_deref());
+            declared
+                .chain([keyfold_sandbox::FILES_VARIABLE])
+                .for_each(|name| context.set(name, None));
             grants = self.grants(profile.name())?;
         }
 

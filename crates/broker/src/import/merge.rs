@@ -6,13 +6,13 @@ use std::{collections::HashMap, path::Path};
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::Pools;
 use keyfold_store::{
-    Edit, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, Removed, StoreError,
-    Variable,
+    Edit, FilePath, Fingerprint, Form, Imported, Profiles, ProviderId, Reference, Removed,
+    StoreError, Variable,
 };
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::{ImportOptions, ImportReport};
-use crate::{BrokerError, Masking};
+use crate::{BrokerError, Masking, credentials};
 
 pub(super) struct Merge<'a> {
     pub(super) pools: Pools,
@@ -57,10 +57,7 @@ impl<'a> Merge<'a> {
 
     pub(super) fn commit(mut self) -> Result<ImportReport, StoreError> {
         if let Some(policy) = &self.policy {
-            let ending =
-                if self.edit.policy_text().as_str().contains("\r\n") { "\r\n" } else { "\n" };
-            let text: String = policy.to_string().lines().flat_map(|line| [line, ending]).collect();
-            self.edit.set_policy(&text)?;
+            self.edit.set_policy(&policy.to_string())?;
         }
         self.edit.set_imported(&self.seen)?;
         self.edit.commit().map(|()| self.report)
@@ -155,6 +152,38 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
+    /// Merges one credential file, and its declaration.
+    pub(super) fn file(
+        &mut self,
+        path: &FilePath,
+        what: &str,
+        content: &Secret,
+        is_declared: bool,
+    ) -> Result<(), StoreError> {
+        let digest = |content: &Secret| Fingerprint::of_bytes(content.expose());
+        let ours = self.edit.file(path).as_ref().map(digest);
+        let is_taken = self.takes(format!("file {path}"), what, digest(content), ours);
+        if is_taken {
+            self.edit.put_file(path, content)?;
+        }
+        // One that was undeclared here stays so.
+        if is_declared
+            && (is_taken || ours.is_some())
+            && self.is_news(format!("declared {path}"), Fingerprint::of_bytes(b""))
+        {
+            let mut policy = self.document();
+            credentials::declare(&mut policy, self.edit.policy(), path, None);
+            self.policy = Some(policy);
+        }
+        Ok(())
+    }
+
+    fn document(&self) -> DocumentMut {
+        self.policy.clone().unwrap_or_else(|| {
+            self.edit.policy_text().as_str().parse().expect("it was read as a policy")
+        })
+    }
+
     /// Merges one key of a `[pools.PROVIDER]` table.
     pub(super) fn pool_setting(
         &mut self,
@@ -189,8 +218,7 @@ impl<'a> Merge<'a> {
                 .collect();
             Fingerprint::of_bytes(format!("{words:?}").as_bytes())
         };
-        let parsed = || self.edit.policy_text().as_str().parse().expect("it was read as a policy");
-        let mut policy: DocumentMut = self.policy.clone().unwrap_or_else(parsed);
+        let mut policy = self.document();
         let table = path.iter().fold(policy.as_item_mut(), |parent, name| {
             // The operator may have spelt a provider another way.
             let mut names = parent

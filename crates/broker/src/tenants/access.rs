@@ -6,11 +6,11 @@ use keyfold_core::Secret;
 use keyfold_guard::Subject;
 use keyfold_pool::{Answer, Lease, Pool, PoolError};
 use keyfold_redact::{Redactor, Report, Stream};
-use keyfold_store::{Limits, ProviderId, Sandbox};
+use keyfold_store::{Limits, ProviderId};
 
 use super::{Tenant, Tutor, View, tenant::Leases};
 use crate::{
-    Admitted, Assessment, Broker, BrokerError, Request, audit::Record, chain::Site, locked,
+    Admitted, Assessment, Broker, BrokerError, Request, audit::Record, locked, place::Site,
 };
 
 /// A tenant, for the holder of one token. All that is asked is audited under the token's id.
@@ -123,17 +123,18 @@ impl Access {
         session: Option<&str>,
     ) -> Result<Assessment, BrokerError> {
         let content = view.content()?;
-        let is_bare = content.profile.policy().default_sandbox() == Some(Sandbox::NONE);
-        let site = if is_bare && self.broker.settings().gateway.allow_unsandboxed {
-            Site::Host
-        } else {
-            Site::Local
+        let site = match self.broker.site(None, &content.profile, Some(&self.tenant))? {
+            // Nothing would run there, and a verdict must not tell what files the host has.
+            Site::Host if !self.broker.settings().gateway.allow_unsandboxed => {
+                Site::Sandbox(Box::default())
+            }
+            site => site,
         };
         let chain = self.broker.chain_with(
             Some(&content.profile),
             session,
             self.tenant.redactor(content),
-            site,
+            &site,
         )?;
         chain.taking_turns(Some(self.tenant.turn())).check(subject)
     }

@@ -4,6 +4,7 @@
 //! to the very next one. Calls that say so never wait; the rest may, for a reference or a person.
 
 mod access;
+mod accounts;
 mod cells;
 mod redactors;
 mod tenant;
@@ -15,7 +16,7 @@ use std::{
 };
 
 use keyfold_core::ProfileName;
-use keyfold_sandbox::local::Cgroups;
+use keyfold_sandbox::{local::Cgroups, remote::Ledger};
 use keyfold_store::{Limits, RandomId};
 
 pub use self::{
@@ -39,6 +40,8 @@ struct Shared {
     limits: Limits,
     redactors: Redactors,
     cells: Cells,
+    accounts: accounts::Accounts,
+    ledger: Mutex<Option<Ledger>>,
     audit_bytes: Arc<AtomicU64>,
 }
 
@@ -55,8 +58,14 @@ impl Tenants {
         let cgroups =
             Cgroups::open(&broker.settings().sandbox.cgroups, limits.processes, limits.memory);
         let cells = Cells::new(cgroups.map_err(BrokerError::Cgroup)?, limits.processes);
-        let shared =
-            Shared { limits, redactors: Redactors::default(), cells, audit_bytes: Arc::default() };
+        let shared = Shared {
+            limits,
+            redactors: Redactors::default(),
+            cells,
+            accounts: Default::default(),
+            ledger: Mutex::default(),
+            audit_bytes: Arc::default(),
+        };
         Ok(Self { broker, shared: shared.into(), all })
     }
 
@@ -92,11 +101,25 @@ impl Tenants {
         }
         self.shared.cells.sweep();
         self.shared.redactors.sweep();
+        self.sweep_remote();
         keyfold_sandbox::heap::trim();
     }
 
-    /// Ends every sandbox that runs no command.
+    /// Removes the containers and connections that are idle, were left by a killed keyfold, or are of
+    /// a profile that is suspended or gone.
+    pub fn sweep_remote(&self) {
+        let is_served = |name: &str| {
+            name.parse()
+                .is_ok_and(|name| self.broker.profiles.is_suspended(&name).is_ok_and(|is| !is))
+        };
+        self.broker.ledger().sweep(&[], |record| !is_served(&record.profile));
+    }
+
+    /// Ends its sandboxes. Call it once its commands have ended.
     pub fn close(&self) {
+        if let Some(ledger) = locked(&self.shared.ledger).take() {
+            ledger.sweep(&[], |record| ledger.owns(record));
+        }
         self.shared.cells.close_all();
     }
 

@@ -13,7 +13,10 @@ use keyfold_core::{ProfileName, Scope, Secret};
 use keyfold_guard::Turn;
 use keyfold_pool::{Lease, Pool};
 use keyfold_redact::Redactor;
-use keyfold_sandbox::local::{Cell, Plan};
+use keyfold_sandbox::{
+    local::{Cell, Plan},
+    remote::{Account, Ledger},
+};
 use keyfold_store::{Limits, ProviderId, RandomId, StoreError, Watch};
 
 use super::{Shared, redactors::Slot};
@@ -210,9 +213,15 @@ impl Tenant {
             return view;
         }
         let profiles = &self.broker.profiles;
-        let watch = profiles.watch(&self.name).ok();
+        let with_files = |own| {
+            Box::new([own].into_iter().chain(profiles.watch_files(&self.name)).collect::<Vec<_>>())
+                as _
+        };
+        let watch = profiles.watch(&self.name).ok().map(with_files);
         let is_active = self.read_standing() == Standing::Active;
-        let loaded = profiles.load(&self.name, &|_| fetch && is_active).map(Profile::new);
+        let loaded = profiles
+            .load(&self.name, &|_| fetch && is_active)
+            .map(|stored| self.broker.with_files(stored));
         // Asked again, since what was read may be a new profile's that has taken the name.
         let standing = self.read_standing();
         let loaded = match standing {
@@ -273,6 +282,20 @@ impl Tenant {
         let _alone = locked(&self.opening_cell);
         let cell = self.shared.cells.get((self.name.clone(), self.id), plan);
         cell.map_err(|error| BrokerError::Launch { program: "the command".into(), error })
+    }
+
+    /// Checks that no other profile has this remote account.
+    pub(crate) fn claim(&self, account: &Account) -> Result<(), BrokerError> {
+        self.shared.accounts.check(&self.broker, &self.name, account)
+    }
+
+    /// What is recorded in it ends with this process.
+    pub(crate) fn ledger(&self) -> Result<Ledger, BrokerError> {
+        let mut ledger = locked(&self.shared.ledger);
+        let owned = ledger.take().map_or_else(|| self.broker.ledger().owned(), Ok);
+        Ok(ledger
+            .insert(owned.map_err(StoreError::io("write", self.broker.home().state()))?)
+            .clone())
     }
 
     pub(crate) fn turn(&self) -> Arc<Turn> {

@@ -1,7 +1,9 @@
 //! A profile's variables, credential files and pools. No call here gives a value back.
 
 use axum::http::StatusCode;
-use keyfold_broker::{Changed, EntryRow, FilePath, Secret, is_variable_name, pool::Removal};
+use keyfold_broker::{
+    Changed, EntryRow, FilePath, FileRow, Secret, is_variable_name, pool::Removal,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -39,12 +41,6 @@ pub(crate) struct NewValue {
 pub(crate) struct NewKey {
     value: String,
     label: Option<String>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(crate) struct StoredFile {
-    path: String,
-    bytes: u64,
 }
 
 fn variable(text: String) -> Result<String, Problem> {
@@ -125,40 +121,42 @@ pub(crate) async fn delete_secret(
 
 /// List a profile's credential files
 #[utoipa::path(get, path = "/v1/admin/profiles/{name}/files", params(("name" = String, Path, example = "acme")),
-    responses((status = OK, description = "Sorted by path", body = [StoredFile])))]
+    responses((status = OK, description = "Sorted by path", body = [FileRow])))]
 pub(crate) async fn list_files(
     caller: Caller,
     At(text): At<String>,
-) -> Result<Json<Vec<StoredFile>>, Problem> {
+) -> Result<Json<Vec<FileRow>>, Problem> {
     let name = name(&text)?;
-    let files = caller.manage(move |broker| broker.stored_files(&name)).await?;
-    Ok(Json(
-        files
-            .into_iter()
-            .map(|(path, bytes)| StoredFile { path: path.to_string(), bytes })
-            .collect(),
-    ))
+    let mut rows = caller.manage(move |broker| broker.files(&name)).await?;
+    rows.iter_mut()
+        .flat_map(|row| &mut row.problem)
+        .for_each(|text| *text = caller.gateway().within_home(text));
+    Ok(Json(rows))
 }
 
-/// Store a credential file
+/// Store a credential file, sealed. `[[files]]` in the policy gives it to every command
 #[utoipa::path(put, path = "/v1/admin/profiles/{name}/files/{*path}",
     params(("name" = String, Path, example = "acme"), ("path" = String, Path, example = "gcloud.json")),
     request_body(content = Binary, content_type = "application/octet-stream"),
-    responses((status = OK, description = "It is stored", body = StoredFile)))]
+    responses((status = OK, description = "It is stored", body = FileRow)))]
 pub(crate) async fn put_file(
     caller: Caller,
     At((profile, text)): At<(String, String)>,
     Whole(content, _held): Whole,
-) -> Result<Json<StoredFile>, Problem> {
-    let (path, content, bytes) =
-        (file(&text)?, Secret::from(content.as_slice()), content.len() as u64);
-    caller
-        .change(name(&profile)?, move |broker, name| broker.put_file(name, &path, &content))
-        .await?;
-    Ok(Json(StoredFile { path: text, bytes }))
+) -> Result<Json<FileRow>, Problem> {
+    let (path, content) = (file(&text)?, Secret::from(content.as_slice()));
+    let put = caller.change(name(&profile)?, move |broker, name| {
+        broker.put_file(name, &path, &content, false)?;
+        broker
+            .files(name)?
+            .into_iter()
+            .find(|row| row.path == path.as_str())
+            .ok_or(keyfold_broker::BrokerError::NoSuchFile)
+    });
+    put.await.map(Json)
 }
 
-/// Remove a credential file. It must be confirmed
+/// Remove a credential file and its declaration. It must be confirmed
 #[utoipa::path(delete, path = "/v1/admin/profiles/{name}/files/{*path}",
     params(("name" = String, Path, example = "acme"), ("path" = String, Path, example = "gcloud.json"), Confirm),
     responses((status = NO_CONTENT, description = "It is gone")))]

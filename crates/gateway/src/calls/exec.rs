@@ -10,8 +10,8 @@ use std::{
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
 use keyfold_broker::{
-    Admitted, Attach, BrokerError, Command, Exit, LaunchError, Outcome, Request, Stop, spawn,
-    spawn_blocking,
+    Admitted, Attach, BrokerError, Command, Exit, LaunchError, Outcome, Request, Stop, skill_files,
+    spawn, spawn_blocking, tenants::Standing,
 };
 use serde::Deserialize;
 use tokio::{
@@ -48,6 +48,10 @@ pub(crate) struct Exec {
     /// A name for the agent's session: its queue of approvals, its grants and its audit records.
     #[schema(min_length = 1, max_length = 256)]
     session: Option<String>,
+    /// More of the profile's credential files for it, by their paths beneath `files/`.
+    files: Option<Vec<String>>,
+    /// The text of a `SKILL.md`, whose `required_credential_files` it gets too.
+    skill: Option<String>,
     /// What the command reads.
     stdin: Option<String>,
     /// How long it may run, once it has started. By default, as long as the profile's limit allows.
@@ -95,6 +99,13 @@ fn request(caller: &Caller, exec: Exec) -> Result<Request, Problem> {
     let mut request = Request::new(name, Command::Script(exec.command.into()));
     request.attach = Attach::Piped(exec.stdin.unwrap_or_default().into());
     request.session = exec.session;
+    request.files = skill_files(&exec.skill.unwrap_or_default())
+        .map_err(|error| Problem::bad(error.to_string()))?;
+    for path in exec.files.unwrap_or_default() {
+        request
+            .files
+            .push(path.parse().map_err(|why| Problem::bad(format!("`files` is wrong: {why}")))?);
+    }
     request.timeout = Some(Duration::from_secs_f64(seconds));
     Ok(request)
 }
@@ -203,24 +214,32 @@ fn conclusion(
         }
         Err(error) => error,
     };
-    if let BrokerError::Launch { error: LaunchError::Unconfined(cause), .. } = &error {
-        tracing::error!(profile = %caller.tenant().0.tenant().name(), cause, "a command cannot be confined");
+    if let BrokerError::Launch {
+        error: LaunchError::Unconfined(cause) | LaunchError::Unavailable(cause),
+        ..
+    } = &error
+    {
+        tracing::error!(profile = %caller.tenant().0.tenant().name(), cause, "a sandbox cannot be used");
     }
     match &error {
         BrokerError::Refused(_)
         | BrokerError::Launch { .. }
+        | BrokerError::File(_)
         | BrokerError::Unsandboxed
         | BrokerError::Stopped(_) => {
             waiter.begin(Ok(()));
             Event::Denied { reason: &gateway.tell(&error) }.line()
         }
         // It has run, so it was not denied. `keyfold run` gives this status too.
-        _ if was_admitted => Event::Exit {
-            code: 125,
-            reason: Some(&gateway.problem(&error).detail),
-            notes: Vec::new(),
+        _ if was_admitted => {
+            // Its sandbox is closed when its profile is suspended or deleted.
+            let reason = match (&error, caller.tenant().0.tenant().standing()) {
+                (BrokerError::Lost, Standing::Suspended) => stops::SUSPENDED.reason.into(),
+                (BrokerError::Lost, Standing::Gone) => stops::REVOKED.reason.into(),
+                _ => gateway.problem(&error).detail,
+            };
+            Event::Exit { code: 125, reason: Some(&reason), notes: Vec::new() }.line()
         }
-        .line(),
         _ => {
             let problem = gateway.problem(&error);
             let line = Event::Denied { reason: &problem.detail }.line();

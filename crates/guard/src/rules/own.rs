@@ -8,7 +8,7 @@ use crate::{
 };
 
 const VALUED: &str =
-    "-p -c --profile --home --session --timeout --mask --sandbox --env --tag --last";
+    "-p -c --profile --home --session --timeout --mask --sandbox --file --skill --env --tag --last";
 
 pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     let starts = among(Args::leading(call.args, VALUED, 1).0.operand(0), "run redact");
@@ -29,7 +29,7 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     let named = args.value("-p --profile").or(walk.variable("KEYFOLD_PROFILE"));
     let named = named.or((verb == "profile").then(|| args.operands.get(2).copied()).flatten());
     let foreign = named.is_some_and(|name| Some(name) != own && (own.is_some() || starts));
-    let lists_all = among(verb, "audit token") || (verb, action) == ("approvals", "list");
+    let lists_all = among(verb, "audit token sandbox") || (verb, action) == ("approvals", "list");
     let everyones = lists_all && own.is_some() && named.is_none();
     walk.flag_if(!harmless || foreign || everyones, &USE_KEYFOLD);
 

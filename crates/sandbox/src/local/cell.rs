@@ -1,7 +1,6 @@
 //! A cell and its jobs, from the outside.
 
 use std::{
-    ffi::OsString,
     io::{self, Write},
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
@@ -14,7 +13,6 @@ use std::{
     },
 };
 
-use keyfold_core::Secret;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest},
@@ -24,10 +22,11 @@ use tokio::{
 
 use super::{
     Plan, VERB,
+    plan::FILES,
     wire::{self, Order, Report, Setup},
     workspace,
 };
-use crate::{Exit, LaunchError, os};
+use crate::{CredentialFile, Exit, LaunchError, os};
 
 /// One profile's sandbox, ready for any number of commands. It ends with its last command once it
 /// is dropped, and at once if this process dies.
@@ -130,10 +129,10 @@ impl Cell {
     /// Starts a command with these three streams, or with none if the cell is in its place.
     pub(crate) async fn start(
         self: Arc<Self>,
-        argv: &[OsString],
-        env: &[(OsString, Secret)],
+        mut order: Order,
         streams: Vec<OwnedFd>,
     ) -> Result<Job, LaunchError> {
+        order.env.extend(CredentialFile::env(&order.files, FILES.as_ref()));
         let (ours, theirs) = net::UnixStream::pair()?;
         let all: Vec<_> =
             [theirs.as_fd()].into_iter().chain(streams.iter().map(AsFd::as_fd)).collect();
@@ -150,7 +149,7 @@ impl Cell {
         let mut job =
             Job { socket, init, line: Vec::new(), exit: None, is_full: false, cell: self };
         // One that refuses need not read the order, and its report says why.
-        let _ = job.socket.write_all(&Order::encode(argv, env)).await;
+        let _ = job.socket.write_all(&order.encode()).await;
         match job.next().await {
             Some(Report::Started) => Ok(job),
             Some(Report::Unconfined(reason)) => {

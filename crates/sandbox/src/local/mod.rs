@@ -15,13 +15,13 @@ mod workspace;
 
 use std::process::ExitCode;
 
-pub(crate) use self::cell::Job;
 pub use self::{
     cell::Cell,
     cgroup::Cgroups,
     plan::{HOME, Plan, WORKSPACE},
     workspace::remove_workspace,
 };
+pub(crate) use self::{cell::Job, wire::Order};
 
 /// The launcher's first argument.
 const VERB: &str = "__sandbox";

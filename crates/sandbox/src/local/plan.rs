@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub const WORKSPACE: &str = "/workspace";
 /// Its home folder.
 pub const HOME: &str = "/home/agent";
+/// Where its credential files are, in memory that is its own.
+pub(super) const FILES: &str = "/run/keyfold/files";
 pub(super) const USER: &str = "agent";
 /// Each folder of a workspace, and where a command sees it.
 pub(super) const WRITABLE: [(&str, &str); 3] =

@@ -6,12 +6,12 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::{
-    ffi::{OsStr, OsString},
+    ffi::OsString,
     io::{self, IoSlice, IoSliceMut, Read},
     mem::MaybeUninit,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::ffi::OsStrExt,
+        unix::ffi::{OsStrExt, OsStringExt},
     },
 };
 
@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 use super::Plan;
+use crate::CredentialFile;
 
 /// Sent on a job's socket: ask all its processes to end.
 pub(super) const TERMINATE: u8 = b'T';
@@ -47,33 +48,45 @@ pub(super) enum Report {
     Full,
 }
 
-/// A command: its arguments, then its variables' names and values in turn.
-pub(super) struct Order(Vec<Secret>, usize);
+/// A command, with all that it gets.
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub(crate) argv: Vec<OsString>,
+    pub(crate) env: Vec<(OsString, Secret)>,
+    pub(crate) files: Vec<CredentialFile>,
+}
 
 impl Order {
-    pub(super) fn encode(argv: &[OsString], env: &[(OsString, Secret)]) -> Zeroizing<Vec<u8>> {
-        let variables = env.iter().flat_map(|(name, value)| [name.as_bytes(), value.expose()]);
-        let parts = argv.iter().map(|word| word.as_bytes()).chain(variables);
+    pub(super) fn encode(&self) -> Zeroizing<Vec<u8>> {
+        let variables = self.env.iter().flat_map(|(name, value)| [name.as_bytes(), value.expose()]);
+        let files =
+            self.files.iter().flat_map(|file| [file.path.as_bytes(), file.content.expose()]);
+        let parts = self.argv.iter().map(|word| word.as_bytes()).chain(variables).chain(files);
         let len = parts.clone().map(|part| 8 + part.len()).sum::<usize>();
-        let mut bytes = Zeroizing::new(Vec::with_capacity(16 + len));
-        bytes.extend([argv.len(), env.len()].iter().flat_map(|&n| (n as u64).to_ne_bytes()));
+        let mut bytes = Zeroizing::new(Vec::with_capacity(24 + len));
+        let counts = [self.argv.len(), self.env.len(), self.files.len()];
+        bytes.extend(counts.iter().flat_map(|&count| (count as u64).to_ne_bytes()));
         parts.for_each(|part| put(&mut bytes, part));
         bytes
     }
 
     pub(super) fn read(from: &mut impl Read) -> io::Result<Self> {
-        let (words, variables) = (number(from)?, number(from)?);
-        let parts = (0..words + 2 * variables).map(|_| take(from).map(Secret::from));
-        Ok(Self(parts.collect::<io::Result<_>>()?, words))
-    }
-
-    pub(super) fn argv(&self) -> impl Iterator<Item = &OsStr> {
-        self.0[..self.1].iter().map(|word| OsStr::from_bytes(word.expose()))
-    }
-
-    pub(super) fn env(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        let text = |part| OsStr::from_bytes(Secret::expose(part));
-        self.0[self.1..].chunks_exact(2).map(move |pair| (text(&pair[0]), text(&pair[1])))
+        let (words, variables, files) = (number(from)?, number(from)?, number(from)?);
+        let argv =
+            (0..words).map(|_| take(from).map(OsString::from_vec)).collect::<io::Result<_>>()?;
+        let mut pair =
+            |_| io::Result::Ok((OsString::from_vec(take(from)?), Secret::from(take(from)?)));
+        let env = (0..variables).map(&mut pair).collect::<io::Result<_>>()?;
+        let file = |(path, content): (OsString, _)| CredentialFile {
+            path: path.to_string_lossy().into(),
+            variables: Vec::new(),
+            content,
+        };
+        Ok(Self {
+            argv,
+            env,
+            files: (0..files).map(|at| pair(at).map(file)).collect::<io::Result<_>>()?,
+        })
     }
 }
 

@@ -15,6 +15,7 @@ const REMEDY: &str = "mend it, or move it away to import the rest";
 /// One of Hermes' profiles.
 pub(crate) struct HermesHome {
     pub(crate) name: ProfileName,
+    pub(super) folder: std::path::PathBuf,
     pub(super) variables: Vec<(String, Secret)>,
     /// By Hermes' name for the provider, each in its order. A login is there once.
     pub(super) pools: BTreeMap<String, Vec<PoolEntry>>,
@@ -167,6 +168,7 @@ impl HermesHome {
 
         Ok(Self {
             name,
+            folder: folder.into(),
             variables: files::read_env(folder)?
                 .as_ref()
                 .map(variables)

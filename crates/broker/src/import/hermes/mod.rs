@@ -2,6 +2,7 @@
 
 mod approvals;
 mod entries;
+mod files;
 mod home;
 
 use std::collections::HashSet;
@@ -55,6 +56,7 @@ pub(super) fn import(
         importer.pool(provider, pool)?;
     }
     let grants = importer.approvals();
+    importer.files()?;
     importer.leftovers();
     Ok(grants)
 }
@@ -213,15 +215,6 @@ impl Importer<'_, '_> {
                 "the variables under `secrets` in config.yaml",
                 "give each a ref+cmd:// value",
             );
-        }
-        for file in config["terminal"]["credential_files"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-        {
-            self.merge
-                .skip(&format!("the credential file {file}"), "this version delivers no files");
         }
         let settings = config.as_object().into_iter().flatten().map(|(key, _)| &**key);
         let settings: Vec<_> = settings.filter(|key| !CARRIED.contains(key)).collect();

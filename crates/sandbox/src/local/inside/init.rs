@@ -1,10 +1,11 @@
 //! The first process of one command's PID namespace. When it ends, the kernel kills the rest.
 
 use std::{
+    ffi::OsStr,
     io::{self, BufReader, PipeWriter, Read, Write},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::CommandExt},
+        unix::{ffi::OsStrExt, net::UnixStream, process::CommandExt},
     },
     path::Path,
     process::Command,
@@ -20,8 +21,10 @@ use rustix::{
 
 use super::{FULL, gauge::Gauge, lower, rights, step, sys, view};
 use crate::{
+    CredentialFile,
     local::{
         Plan, WORKSPACE,
+        plan::FILES,
         wire::{self, Order, Report, Setup},
     },
     os,
@@ -69,7 +72,11 @@ pub(super) fn run(
     let is_full = (sys::was_caught(FULL) || was_full) && Gauge::new(plan).is_full();
     let taken = if is_full { Taken::ToClean } else { Taken::ToWork };
 
+    let place = |file: &CredentialFile| {
+        file.write(FILES.as_ref()).map_err(step("write its credential files"))
+    };
     let confined = confined
+        .and_then(|()| order.files.iter().try_for_each(place))
         .and_then(|()| {
             lower(Resource::Fsize, if is_full { 0 } else { plan.space })
                 .map_err(step("limit files"))
@@ -90,7 +97,7 @@ fn confine(plan: &Plan, in_place: bool) -> Result<(), String> {
     if !in_place {
         process::setsid().map_err(step("start a session"))?;
     }
-    view::own_processes()?;
+    view::own_mounts()?;
     let limits = [
         (Resource::Nproc, plan.processes),
         (Resource::Data, if plan.cgroups.is_empty() { plan.memory } else { u64::MAX }),
@@ -112,10 +119,13 @@ fn confine(plan: &Plan, in_place: bool) -> Result<(), String> {
 }
 
 fn start(order: &Order, streams: Vec<OwnedFd>) -> Result<Pid, Report> {
-    let mut argv = order.argv();
-    let program = argv.next().unwrap_or_default();
+    let (program, argv) =
+        order.argv.split_first().ok_or(Report::NotStarted(libc::ENOENT, false))?;
     let mut command = Command::new(program);
-    command.args(argv).env_clear().envs(order.env());
+    command
+        .args(argv)
+        .env_clear()
+        .envs(order.env.iter().map(|(name, value)| (name, OsStr::from_bytes(value.expose()))));
     if let Ok([stdin, stdout, stderr]) = <[OwnedFd; 3]>::try_from(streams) {
         command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0);
     }

@@ -8,7 +8,10 @@ use landlock::{
 use rustix::{stdio, termios::isatty};
 
 use super::{init::Taken, step};
-use crate::local::{Plan, plan::WRITABLE};
+use crate::local::{
+    Plan,
+    plan::{FILES, WRITABLE},
+};
 
 const NEWEST: ABI = ABI::V9;
 
@@ -35,7 +38,7 @@ fn apply(ruleset: Ruleset, taken: Taken) -> Result<(), RulesetError> {
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::from_read(NEWEST)))?
         .add_rules(path_beneath_rules(["/dev"], device))?
-        .add_rules(path_beneath_rules(["/dev/shm"], all))?
+        .add_rules(path_beneath_rules(["/dev/shm", FILES], all))?
         .add_rules(path_beneath_rules(WRITABLE.map(|(_, folder)| folder), own))?;
     // So that `/dev/stdout` opens when it is a terminal. A pipe needs no rule.
     for terminal in

@@ -22,7 +22,7 @@ use rustix::{
 use super::{ID, step, sys};
 use crate::local::{
     HOME, Plan,
-    plan::{SYSTEM, USER, WRITABLE},
+    plan::{FILES, SYSTEM, USER, WRITABLE},
 };
 
 /// What programs need of `/etc`. The rest may hold credentials, whatever its modes say.
@@ -206,7 +206,7 @@ fn place(path: &Path, source: Source) -> io::Result<()> {
 
 fn devices(plan: &Plan) -> io::Result<()> {
     DEVICE_LINKS.iter().try_for_each(|(link, target)| symlink(target, link))?;
-    ["dev/pts", "dev/shm", "var"].iter().try_for_each(fs::create_dir_all)?;
+    ["dev/pts", "dev/shm", "var", FILES].iter().try_for_each(fs::create_dir_all)?;
     place(Path::new("/var/tmp"), Source::Link("/tmp".into())).or_else(|error| {
         // The operator may show something beneath it.
         if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
@@ -218,8 +218,11 @@ fn devices(plan: &Plan) -> io::Result<()> {
     Ok(mount("none", "dev/shm", "tmpfs", INERT, &*size)?)
 }
 
-/// Covers the host's `/proc` with that of the caller's PID namespace.
-pub(super) fn own_processes() -> Result<(), String> {
+/// Mounts what is one command's alone: a place for its files, and over the host's `/proc` that of its
+/// PID namespace.
+pub(super) fn own_mounts() -> Result<(), String> {
+    mount("none", FILES, "tmpfs", INERT, c"mode=700,size=64m,nr_inodes=32k")
+        .map_err(step("make a place for files"))?;
     let flags = INERT | MountFlags::NOEXEC | MountFlags::RDONLY;
     mount("proc", "/proc", "proc", flags, None).map_err(|error| {
         format!("cannot mount /proc: {error}\nhint: in a container, unmask it, as docs/sandboxes.md describes")

@@ -1,0 +1,433 @@
+//! A container, by Docker's API.
+//!
+//! Its first process is the agent. A command attaches to that, which takes a fraction of the time of
+//! an `exec`; only one that overlaps another in its session gets an agent of its own by `exec`.
+
+use std::{
+    collections::HashMap, error::Error as _, io, net::IpAddr, path::PathBuf, time::Duration,
+};
+
+use bollard::{
+    API_DEFAULT_VERSION, Docker,
+    container::{AttachContainerResults, LogOutput},
+    errors::Error,
+    exec::StartExecResults,
+    models::{
+        ContainerCreateBody, ExecConfig, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
+        MountType, NetworkCreateRequest, ResourcesUlimits,
+    },
+    query_parameters::{
+        AttachContainerOptions, CreateContainerOptions, ListContainersOptions, ListNetworksOptions,
+        RemoveContainerOptions,
+    },
+};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Channel, Ledger, Remote,
+    ledger::{Hold, Turn},
+    protocol,
+};
+use crate::local::{HOME, WORKSPACE};
+
+const PRIVATE: &str = "/run/keyfold";
+const HOME_LABEL: &str = "keyfold.home";
+const KEY_LABEL: &str = "keyfold.key";
+const TIMEOUT: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(20);
+/// Room for the agent's own processes.
+const OWN_PROCESSES: u64 = 16;
+
+/// A Docker daemon.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Daemon {
+    /// `unix://PATH` or `tcp://HOST:PORT`.
+    pub host: String,
+    /// A folder with `ca.pem`, `cert.pem` and `key.pem`.
+    pub tls: Option<PathBuf>,
+}
+
+/// What a container is made from.
+#[derive(Clone, Debug)]
+pub struct Container {
+    /// Who makes it.
+    pub daemon: Daemon,
+    /// An image that the daemon has.
+    pub image: String,
+    /// Its user, in place of the image's.
+    pub user: Option<String>,
+    /// Whether it gets a network of its own, in place of none.
+    pub network: bool,
+    /// Paths of the daemon's host that it sees, each with whether it may write there.
+    pub mounts: Vec<(PathBuf, bool)>,
+    /// Whether the image's own files may be changed.
+    pub writable_root: bool,
+    /// Bytes of memory, which its writable folders count towards.
+    pub memory: u64,
+    /// Processes and threads.
+    pub processes: u64,
+}
+
+pub(super) struct Link {
+    docker: Docker,
+    ledger: Ledger,
+    hold: Hold,
+    turn: Option<Turn>,
+    is_kept: bool,
+    pub(super) was_warm: bool,
+}
+
+fn name(key: &str) -> String {
+    format!("keyfold-{key}")
+}
+
+fn status(error: &Error) -> Option<u16> {
+    if let Error::DockerResponseServerError { status_code, .. } = error {
+        Some(*status_code)
+    } else {
+        None
+    }
+}
+
+impl Daemon {
+    async fn connect(&self) -> Result<Docker, String> {
+        let address = self
+            .host
+            .strip_prefix("tcp://")
+            .map(|rest| rest.rsplit_once(':').map_or(rest, |(host, _)| host));
+        let is_here = |host: &str| {
+            host == "localhost"
+                || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
+        let docker = match (address, &self.tls) {
+            (Some(_), Some(folder)) => {
+                let [key, certificate, ca] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+                let docker = Docker::connect_with_ssl(
+                    &self.host,
+                    &key,
+                    &certificate,
+                    &ca,
+                    TIMEOUT.as_secs(),
+                    API_DEFAULT_VERSION,
+                );
+                docker.map_err(|error| self.explain(&error))?.negotiate_version().await
+            }
+            (Some(host), None) if !is_here(host) => {
+                return Err(format!(
+                    "secrets would reach {} in the clear\nhint: give the sandbox a `tls` folder",
+                    self.host
+                ));
+            }
+            (None, _) if !self.host.starts_with("unix://") => {
+                return Err("a Docker host is unix://PATH or tcp://HOST:PORT\nhint: for ssh://, forward its socket".into());
+            }
+            _ => Docker::connect_with_host(&self.host),
+        };
+        docker.map(|docker| docker.with_timeout(TIMEOUT)).map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &Error) -> String {
+        match error {
+            Error::DockerResponseServerError { message, .. }
+                if message.contains("No such image") =>
+            {
+                format!("{message}\nhint: keyfold pulls nothing; `docker pull` it on {}", self.host)
+            }
+            Error::DockerResponseServerError { message, .. } => {
+                format!("Docker refused: {message}")
+            }
+            _ => {
+                let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+                format!(
+                    "cannot reach the Docker daemon at {}: {}",
+                    self.host,
+                    cause.unwrap_or(error)
+                )
+            }
+        }
+    }
+}
+
+pub(super) async fn open(
+    remote: &Remote,
+    container: &Container,
+) -> Result<(Channel, Link), String> {
+    let (daemon, ledger) = (&container.daemon, remote.ledger.clone());
+    let unrecorded =
+        |error: io::Error| format!("cannot write {}: {error}", remote.ledger.folder.display());
+    let session = remote.session_or_new().map_err(unrecorded)?;
+    let terms = format!("{container:?} {session:?} {} {}", remote.keeping(), protocol::agent());
+    let docker = daemon.connect().await?;
+    let place = format!("a container of {}", container.image);
+    let hold = ledger
+        .hold(remote, &terms, place, Some(daemon.clone()), remote.keeping())
+        .await
+        .map_err(unrecorded)?;
+    let mut link = Link {
+        docker,
+        ledger,
+        hold,
+        turn: None,
+        is_kept: remote.session.is_some(),
+        was_warm: false,
+    };
+    match link.reach(remote, container).await {
+        Ok(AttachContainerResults { input, output }) => {
+            let piece = |piece| match piece {
+                Ok(LogOutput::StdErr { message }) => Ok((1, message)),
+                other => other.map(|output| (0, output.into_bytes())).map_err(io::Error::other),
+            };
+            Ok((Channel { input, output: output.map(piece).boxed() }, link))
+        }
+        Err(error) => {
+            // One that only wanted to join must not end the commands that are running there.
+            if link.turn.is_some() {
+                link.close(false).await;
+            }
+            Err(daemon.explain(&error))
+        }
+    }
+}
+
+impl Link {
+    async fn reach(
+        &mut self,
+        remote: &Remote,
+        container: &Container,
+    ) -> Result<AttachContainerResults, Error> {
+        let (name, deadline) = (name(&self.hold.record.key), Instant::now() + TIMEOUT);
+        loop {
+            self.turn = self.ledger.turn(&self.hold.record)?;
+            let Some(turn) = &self.turn else {
+                match self.join(&name, remote).await {
+                    // Whoever has the turn is still making it.
+                    Err(error)
+                        if matches!(status(&error), Some(404 | 409))
+                            && Instant::now() < deadline =>
+                    {
+                        sleep(PAUSE).await
+                    }
+                    joined => return joined,
+                }
+                continue;
+            };
+            if !turn.begin()? && self.is_kept {
+                match self.attach(&name).await {
+                    Err(error) if matches!(status(&error), Some(404 | 409)) => {}
+                    attached => return attached.inspect(|_| self.was_warm = true),
+                }
+            }
+            return self.create(&name, remote, container).await;
+        }
+    }
+
+    async fn attach(&self, name: &str) -> Result<AttachContainerResults, Error> {
+        let options = AttachContainerOptions {
+            stream: true,
+            stdin: true,
+            stdout: true,
+            stderr: true,
+            ..Default::default()
+        };
+        self.docker.attach_container(name, Some(options)).await
+    }
+
+    async fn join(&self, name: &str, remote: &Remote) -> Result<AttachContainerResults, Error> {
+        let (attach_stdin, attach_stdout, attach_stderr) = (Some(true), Some(true), Some(true));
+        let config = ExecConfig {
+            cmd: Some(agent(remote)),
+            attach_stdin,
+            attach_stdout,
+            attach_stderr,
+            ..Default::default()
+        };
+        let exec = self.docker.create_exec(name, config).await?;
+        match self.docker.start_exec(&exec.id, None).await? {
+            StartExecResults::Attached { input, output } => {
+                Ok(AttachContainerResults { input, output })
+            }
+            StartExecResults::Detached => Err(io::Error::other("it gave no streams").into()),
+        }
+    }
+
+    async fn create(
+        &self,
+        name: &str,
+        remote: &Remote,
+        container: &Container,
+    ) -> Result<AttachContainerResults, Error> {
+        let (record, daemons) = (&self.hold.record, std::slice::from_ref(&container.daemon));
+        let mut kept = 1;
+        let is_spare = |other: &super::Record| {
+            kept += usize::from(other.profile == record.profile);
+            self.is_kept && other.profile == record.profile && kept > remote.sessions
+        };
+        // What cannot be removed now is tried again later, and need not stop this command.
+        self.ledger.tidy(daemons, |other| other.daemon == record.daemon, |_| false, is_spare).await;
+        if self.is_kept {
+            discard(&self.docker, name).await?;
+        }
+        let labels = [
+            (HOME_LABEL, self.ledger.label()?),
+            (KEY_LABEL, record.key.clone()),
+            ("keyfold.profile", record.profile.clone()),
+        ];
+        let labels = Some(HashMap::from(labels.map(|(key, value)| (key.to_owned(), value))));
+        if container.network {
+            self.docker
+                .create_network(NetworkCreateRequest {
+                    name: name.into(),
+                    labels: labels.clone(),
+                    ..Default::default()
+                })
+                .await?;
+        }
+        let body = ContainerCreateBody {
+            image: Some(container.image.clone()),
+            user: container.user.clone(),
+            entrypoint: Some(agent(remote)),
+            cmd: Some(Vec::new()),
+            env: (!container.writable_root).then(|| vec![format!("HOME={HOME}")]),
+            open_stdin: Some(true),
+            // One that is not kept then ends with its channel, even if keyfold is killed.
+            stdin_once: Some(!self.is_kept),
+            healthcheck: Some(HealthConfig {
+                test: Some(vec!["NONE".into()]),
+                ..Default::default()
+            }),
+            host_config: Some(confinement(container, name)),
+            labels,
+            ..Default::default()
+        };
+        self.docker
+            .create_container(
+                Some(CreateContainerOptions { name: Some(name.into()), ..Default::default() }),
+                body,
+            )
+            .await?;
+        let streams = self.attach(name).await?;
+        self.docker.start_container(name, None).await.map(|_| streams)
+    }
+
+    pub(super) async fn close(self, is_clean: bool) {
+        if self.is_kept && is_clean {
+            return self.turn.into_iter().for_each(Turn::finish);
+        }
+        // If it cannot be removed, its record stays for a sweep. One that is kept may be waited for.
+        if discard(&self.docker, &name(&self.hold.record.key)).await.is_ok() && !self.is_kept {
+            self.ledger.forget(&self.hold.record);
+        }
+    }
+}
+
+fn agent(remote: &Remote) -> Vec<String> {
+    let (script, folder) = (protocol::agent() + protocol::LOOP, format!("{PRIVATE}/own"));
+    ["sh", "-c", &script, "keyfold", &folder, &remote.keeping().to_string(), WORKSPACE]
+        .map(Into::into)
+        .into()
+}
+
+fn confinement(container: &Container, name: &str) -> HostConfig {
+    let memory = Some(container.memory as i64);
+    let in_memory = |path: &str| {
+        (path.into(), format!("rw,exec,nosuid,nodev,mode=1777,size={}", container.memory))
+    };
+    let is_mounted = |path: &&str| container.mounts.iter().any(|(own, _)| own == *path);
+    let mount = |(path, is_writable): &(PathBuf, bool)| Mount {
+        typ: Some(MountType::BIND),
+        source: Some(path.display().to_string()),
+        target: Some(path.display().to_string()),
+        read_only: Some(!is_writable),
+        ..Default::default()
+    };
+    HostConfig {
+        auto_remove: Some(true),
+        cap_drop: Some(vec!["ALL".into()]),
+        security_opt: Some(vec!["no-new-privileges".into()]),
+        ipc_mode: Some("private".into()),
+        network_mode: Some(if container.network { name } else { "none" }.into()),
+        readonly_rootfs: Some(!container.writable_root),
+        tmpfs: Some(
+            [PRIVATE, WORKSPACE, HOME, "/tmp"]
+                .into_iter()
+                .filter(|path| !is_mounted(path))
+                .map(in_memory)
+                .collect(),
+        ),
+        mounts: Some(container.mounts.iter().map(mount).collect()),
+        memory,
+        memory_swap: memory,
+        pids_limit: Some((container.processes + OWN_PROCESSES) as i64),
+        ulimits: Some(vec![ResourcesUlimits {
+            name: Some("core".into()),
+            soft: Some(0),
+            hard: Some(0),
+        }]),
+        // The daemon would otherwise keep all output on its disk, unredacted.
+        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        ..Default::default()
+    }
+}
+
+/// Removes the container and the network of this name, and waits until they are gone.
+async fn discard(docker: &Docker, name: &str) -> Result<(), Error> {
+    let (deadline, options) =
+        (Instant::now() + TIMEOUT, RemoveContainerOptions { force: true, v: true, link: false });
+    let is_gone = |result: Result<(), Error>| {
+        result.or_else(|error| if status(&error) == Some(404) { Ok(()) } else { Err(error) })
+    };
+    loop {
+        match is_gone(docker.remove_container(name, Some(options.clone())).await) {
+            // It is removing itself.
+            Err(error) if status(&error) == Some(409) && Instant::now() < deadline => {
+                sleep(PAUSE).await
+            }
+            removed => break removed?,
+        }
+    }
+    is_gone(docker.remove_network(name).await)
+}
+
+pub(super) async fn remove(daemon: &Daemon, key: &str) -> Result<(), String> {
+    discard(&daemon.connect().await?, &name(key)).await.map_err(|error| daemon.explain(&error))
+}
+
+/// Removes what has the home's label and no record, and returns the keys.
+pub(super) async fn remove_unrecorded(
+    daemon: &Daemon,
+    ledger: &Ledger,
+) -> Result<Vec<String>, String> {
+    let docker = daemon.connect().await?;
+    let remove = async {
+        let filters = Some(HashMap::from([(
+            "label".into(),
+            vec![format!("{HOME_LABEL}={}", ledger.label()?)],
+        )]));
+        let containers = docker
+            .list_containers(Some(ListContainersOptions {
+                all: true,
+                filters: filters.clone(),
+                ..Default::default()
+            }))
+            .await?;
+        let networks = docker.list_networks(Some(ListNetworksOptions { filters })).await?;
+        let labels = containers
+            .into_iter()
+            .map(|one| one.labels)
+            .chain(networks.into_iter().map(|one| one.labels));
+        let mut keys: Vec<_> = labels
+            .filter_map(|labels| labels?.remove(KEY_LABEL))
+            .filter(|key| !ledger.has(key))
+            .collect();
+        keys.sort_unstable();
+        keys.dedup();
+        for key in &keys {
+            discard(&docker, &name(key)).await?;
+        }
+        Ok(keys)
+    };
+    remove.await.map_err(|error| daemon.explain(&error))
+}
