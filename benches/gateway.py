@@ -120,7 +120,14 @@ def vault() -> Iterator[list[str]]:
 def load(address: str, requests: Sequence[str]) -> Load:
     """wrk sends the requests in turn. Any answer but a success fails the run."""
     (WORK / "requests").write_text("\0".join(requests) + "\0")
-    wrk: Command = ["wrk", "-t1", "-c32", f"-d{LOAD_SECONDS}s", "-s", corpus.ROOT / "benches/wrk.lua"]
+    wrk: Command = [
+        "wrk",
+        "-t1",
+        "-c32",
+        f"-d{LOAD_SECONDS}s",
+        "-s",
+        corpus.ROOT / "benches/wrk.lua",
+    ]
     output = subprocess.check_output([*wrk, f"http://{address}", "--", WORK / "requests"])
     rate, p99, errors = map(float, output.splitlines()[-1].split())
     if errors:

@@ -51,7 +51,9 @@ def services() -> Iterator[None]:
             time.sleep(0.5)
             yield
         finally:
-            subprocess.run([KEYFOLD, "--home", HOME, "sandbox", "close", "-pp"], capture_output=True)
+            subprocess.run(
+                [KEYFOLD, "--home", HOME, "sandbox", "close", "-pp"], capture_output=True
+            )
             sshd.terminate()
             shell(f"docker rm -f {PEER}; docker rmi -f {IMAGE}")
 

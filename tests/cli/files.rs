@@ -142,6 +142,48 @@ fn the_secret_fields_of_each_usual_format_are_masked_and_the_rest_is_not() {
         ("//shown-part/:_authToken=hidden.word\n".into(), "hidden.word", "shown-part"),
         ("https://me:hidden.word@example.com\n".into(), "hidden.word", ""),
         (pem.clone(), &one, ""),
+        (
+            format!(
+                "PuTTY-User-Key-File-3: shown-part\nPublic-Lines: 1\n{one}\nPrivate-Lines: 1\n{}==\n",
+                &two[..42]
+            ),
+            &two[..42],
+            "shown-part",
+        ),
+        (
+            "h:5432:db:me:first.word\nshown-part:*:db:me:hid=den: word\n".into(),
+            "hid=den: word",
+            "shown-part",
+        ),
+        (
+            "machine shown-part\n  password\n  \"hidden word here\"\n".into(),
+            "hidden word here",
+            "shown-part",
+        ),
+        (
+            format!("<key>\n{pem}</key>\n<auth-user-pass>\nme\nhiddenword\n</auth-user-pass>\n"),
+            "hiddenword",
+            "<key>",
+        ),
+        (format!("hidden word here\n{one}\n"), "hidden word here", ""),
+        (
+            "kind: Secret\nmetadata: {name: shown-part}\nstringData:\n  a: hiddenword\n".into(),
+            "hiddenword",
+            "shown-part",
+        ),
+        (
+            "env:\n- name: DB_PASSWORD\n  value: hiddenword\n- name: A\n  value: shown-part\n"
+                .into(),
+            "hiddenword",
+            "shown-part",
+        ),
+        ("[\"hiddenword\"]".into(), "hiddenword", ""),
+        (json!({"auth": "bWU6aGlkZGVud29yZA=="}).to_string(), "hiddenword", "auth"),
+        (
+            "[a]\rname = shown-part\rpassword = \"hiddenword\" ; why\r".into(),
+            "hiddenword",
+            "shown-part",
+        ),
         ("hidden.word\n".into(), "hidden.word", ""),
     ];
     let scratch = Scratch::new();
@@ -157,6 +199,12 @@ fn the_secret_fields_of_each_usual_format_are_masked_and_the_rest_is_not() {
         assert!(out.contains(shown) && !out.contains(hidden), "{out}");
         assert!(scratch.run("base64 < $F").ok().contains("[REDACTED:creds]"), "{content}");
     }
+    let settings = "[default]\nregion = us-east-1\noutput = json\n";
+    add(&scratch, &["creds"], settings).ok();
+    add(&scratch, &["other", "--env", "F"], "fake").fails(1, &["two files"]);
+    add(&scratch, &["creds", "--env", "PATH"], "fake").fails(1, &["no name for a file's variable"]);
+    assert_eq!(scratch.run("cat $F; ls $KEYFOLD_FILES").ok(), format!("{settings}creds\n"));
+    assert!(!scratch.path(&format!("{FILES}/other")).exists());
 }
 
 #[test]

@@ -124,7 +124,9 @@ pub(crate) fn files_are_private_masked_and_current(site: &Site) {
     assert_eq!(site.output("md5sum < \"$ODD_FILE\""), sum);
 
     // What a command does to its copy lasts no longer than it does.
-    site.output("echo changed > \"$ODD_FILE\"; rm \"$KEY_FILE\"");
+    site.output(
+        "touch -t 199901010000 /tmp/old.$$; mv /tmp/old.$$ \"$ODD_FILE\"; chmod 0 \"$KEY_FILE\"",
+    );
     assert_eq!(site.output("cat \"$KEY_FILE\"; md5sum < \"$ODD_FILE\""), format!("{shown}{sum}"));
     scratch.write("home/profiles/acme/files/key.json", "{\"project\": \"moved\"}");
     scratch.keyfold(&["files", "remove", ODD_NAME, "-p", "acme"]).ok();
@@ -140,7 +142,14 @@ pub(crate) fn files_are_private_masked_and_current(site: &Site) {
         site.gateway.post(&site.tokens[0], "/v1/exec", asked).said().ok(),
         "[REDACTED:extra]"
     );
+    let mut overlapping = site.gateway.post(
+        &site.tokens[0],
+        "/v1/exec",
+        json!({"command": "echo on; sleep 600", "files": ["extra"], "session": "s"}),
+    );
+    overlapping.event();
     assert_eq!(site.output("ls \"$KEYFOLD_FILES\""), "key.json\n");
+    drop(overlapping);
     std::fs::remove_file(scratch.path("home/profiles/acme/files/key.json")).unwrap();
     site.run(&[], "echo ran", "").fails(125, &["key.json is missing"]);
     site.exec(0, "echo ran").said().ends("denied", "key.json is missing");
@@ -156,6 +165,14 @@ pub(crate) fn input_output_and_status_pass_through(site: &Site) {
         scratch.shell("keyfold run -p acme -c 'echo 1; echo 2 >&2; echo 3' 2>&1").ok(),
         "1\n2\n3\n"
     );
+
+    assert_eq!(site.run(&["--session", "s"], "sleep 0.1; cat /dev/stdin", "late").ok(), "late");
+    site.run(
+        &["--session", "s"],
+        "exec 9<&0; env -i setsid sleep 1 <&9 >/dev/null 2>&1 & sleep 0.1",
+        vec![0; 3 << 20],
+    )
+    .ok();
 
     let mut random = fastrand::Rng::with_seed(1);
     scratch.write("noise", (0..5_000_000).map(|_| random.u8(..)).collect::<Vec<_>>());

@@ -91,19 +91,20 @@ fn a_session_keeps_its_container_and_its_unchanged_files() {
         scratch.write(&format!("home/profiles/acme/files/f{n}"), format!("fake-content-{n}"))
     });
     change_policy(&site, &(policy("") + &declared + "[limits]\nsessions = 2"));
-    let inodes = |session| {
-        site.run(&["--session", session], "hostname; cd $KEYFOLD_FILES; stat -c '%i %z' *", "").ok()
+    // A file that has just been sent has an old time, and a copy from the container's cache a new one.
+    let look = |session| {
+        let out = site
+            .run(&["--session", session], "hostname; find $KEYFOLD_FILES -type f -mtime +9", "")
+            .ok();
+        (out.lines().next().unwrap().to_owned(), out.lines().count() - 1)
     };
-    let first = inodes("s");
-    assert_eq!(inodes("s"), first);
+    let (first, sent) = look("s");
+    assert_eq!((sent, look("s")), (101, (first.clone(), 0)));
     scratch.write("home/profiles/acme/files/f7", "fake-content-changed");
-    assert_eq!(
-        inodes("s").lines().zip(first.lines()).filter(|(now, before)| now != before).count(),
-        1
-    );
+    assert_eq!(look("s"), (first.clone(), 1));
 
-    assert_ne!(inodes("t").lines().next(), first.lines().next());
-    inodes("u");
+    assert_ne!(look("t").0, first);
+    look("u");
     assert_eq!(containers(&site).len(), 2);
     site.run(&[], "true", "").ok();
     assert_eq!(scratch.json(&["sandbox", "list"]).as_array().unwrap().len(), 2);
@@ -241,4 +242,35 @@ fn a_daemon_elsewhere_is_reached_by_tls() {
     site.run(&[], "true", "").fails(125, &["cannot reach the Docker daemon", "certificate"]);
     trust("tls");
     assert_eq!(site.run(&[], "cat; wc -c < $KEY_FILE", "bytes ").ok(), "bytes 63\n");
+}
+
+#[test]
+fn a_killed_run_does_not_end_the_others_of_its_session() {
+    let (site, naps) = (site(""), [nap(), nap()]);
+    let [mut killed, mut other] = naps.each_ref().map(|nap| {
+        let child = site
+            .gateway
+            .scratch
+            .command(&["run", "-p", "acme", "--session", "s", "-c", &format!("touch note; {nap}")])
+            .spawn()
+            .unwrap();
+        eventually(|| count_running(nap) == 1);
+        child
+    });
+    killed.kill().and_then(|()| killed.wait()).unwrap();
+    assert_eq!(
+        (&*site.run(&["--session", "s"], "ls", "").ok(), count_running(&naps[1])),
+        ("note\n", 1)
+    );
+    other.kill().and_then(|()| other.wait()).unwrap();
+    assert_eq!((&*site.run(&["--session", "s"], "ls", "").ok(), count_running(&naps[0])), ("", 0));
+}
+
+#[test]
+fn a_silent_daemon_does_not_outlast_the_time_out() {
+    let site = site("");
+    let socket = site.gateway.scratch.path("silent.sock");
+    let _silent = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    change_policy(&site, &policy(&format!("host = 'unix://{}'", socket.display())));
+    site.run(&["--timeout", "1"], "true", "").fails(125, &["did not start in its time"]);
 }

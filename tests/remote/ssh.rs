@@ -76,16 +76,16 @@ fn change_acme(site: &Checked, from: &str, to: &str) {
 #[test]
 fn a_profile_has_one_connection_and_its_files_are_for_its_user() {
     let site = site();
-    let stamp = "stat -c '%i %z' $KEY_FILE; echo $KEY_FILE";
+
     let first = std::thread::scope(|scope| {
         [(); 4]
             .map(|()| scope.spawn(|| site.exec(0, "id -un").said().ok()))
             .map(|one| one.join().unwrap())
     });
     assert_eq!((first, logins(&site)), (["one\n"; 4].map(String::from), 1));
-    let seen = site.exec(0, stamp).said().ok();
-    assert_eq!(site.exec(0, stamp).said().ok(), seen);
-    let peek = site.exec(1, &format!("cat {}", seen.lines().last().unwrap())).said();
+    // A file that had just been sent would have an old time.
+    let mut running = site.exec(0, "find $KEY_FILE -mtime -1; sleep 600");
+    let peek = site.exec(1, &format!("cat {}", running.event()["text"].as_str().unwrap())).said();
     assert!(peek.err.contains("Permission denied"), "{peek:?}");
     (0..3).for_each(|_| drop(site.run(&[], "true", "").ok()));
     assert_eq!(logins(&site), 3);

@@ -208,20 +208,36 @@ impl Broker {
             .chain(sandbox.write.iter().map(|path| (path.clone(), true)))
             .collect();
         let real = |path: &PathBuf| path.canonicalize().unwrap_or_else(|_| path.clone());
-        let hidden: Vec<_> =
-            if mounts.is_empty() { Vec::new() } else { self.hidden()?.iter().map(real).collect() };
+        let daemon = self.daemon(profile.name(), sandbox)?;
+        let mut hidden = Vec::new();
+        if !mounts.is_empty() {
+            // The engine itself, and where other profiles' unconfined commands have their files.
+            let powerful = ["/dev", "/proc", "/sys", "/var/run/docker.sock"]
+                .into_iter()
+                .chain(daemon.host.strip_prefix("unix://"));
+            let powerful = powerful
+                .map(PathBuf::from)
+                .chain(process_env::var("XDG_RUNTIME_DIR").map(Into::into));
+            hidden.extend(
+                self.hidden()?
+                    .into_iter()
+                    .chain(powerful)
+                    .chain(daemon.tls.clone())
+                    .map(|path| real(&path)),
+            );
+        }
         let overlaps = |path: &PathBuf| {
             hidden.iter().any(|own| own.starts_with(path) || path.starts_with(own))
         };
         if let Some((path, _)) = mounts.iter().find(|(path, _)| overlaps(&real(path))) {
             let reason = format!(
-                "{} holds keyfold's own files, so it cannot be mounted\nhint: mount a narrower folder",
+                "{} holds keyfold's own files or the machine's controls, so it cannot be mounted\nhint: mount a narrower folder",
                 path.display()
             );
             return Err(BrokerError::unconfined(reason));
         }
         Ok(Container {
-            daemon: self.daemon(profile.name(), sandbox)?,
+            daemon,
             image: sandbox.image.clone().unwrap_or_default(),
             user: sandbox.user.clone(),
             network: sandbox.has_network(),
@@ -256,11 +272,9 @@ impl Broker {
         self.ledger().records()
     }
 
-    /// Removes what a killed keyfold has left, also on each daemon that a policy names; and all of one
-    /// profile's containers and connections, if one is given.
-    pub fn clean_sandboxes(&self, all_of: Option<&ProfileName>) -> Swept {
-        let names = all_of
-            .map_or_else(|| self.profile_names().unwrap_or_default(), |name| vec![name.clone()]);
+    /// Removes what a killed keyfold has left, also on each daemon that a policy names.
+    pub fn clean_sandboxes(&self) -> Swept {
+        let names = self.profile_names().unwrap_or_default();
         let mut daemons = Vec::new();
         for (name, policy) in
             names.iter().filter_map(|name| Some((name, self.profiles.policy(name).ok()?)))
@@ -271,17 +285,13 @@ impl Broker {
                 .flat_map(|one| self.daemon(name, one));
             daemons.extend(named.filter(|daemon| !daemons.contains(daemon)).collect::<Vec<_>>());
         }
-        self.ledger()
-            .sweep(&daemons, |record| all_of.is_some_and(|name| record.profile == name.as_str()))
+        self.ledger().sweep(&daemons, |_| false)
     }
 
-    /// Ends a profile's containers and connections, and with them its files there. One that cannot be
-    /// reached ends by itself once it is idle.
-    pub(crate) fn close_sandboxes(&self, name: &ProfileName) {
-        let is_its = |record: &Record| record.profile == name.as_str();
-        if self.sandboxes().iter().any(|(record, _)| is_its(record)) {
-            self.ledger().sweep(&[], is_its);
-        }
+    /// Ends a profile's containers and connections, and with them its commands and files there. One
+    /// that cannot be reached ends by itself once it is idle.
+    pub fn close_sandboxes(&self, name: &ProfileName) -> Swept {
+        self.ledger().close(|record| record.profile == name.as_str())
     }
 }
 

@@ -20,6 +20,9 @@ const LINGER: Duration = Duration::from_millis(250);
 /// How long a stalled reader can delay the end after a time-out or an interruption.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
+/// The least time that a sandbox has to start. It does not count towards the command's.
+const START: Duration = Duration::from_secs(10);
+
 /// How a command ended, and what was changed in its output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -95,6 +98,9 @@ impl Relay<'_> {
             biased;
             stop = &mut stop => return Err(BrokerError::Stopped(stop)),
             started = launch.start() => started,
+            () = until(self.timeout.and_then(|timeout| Instant::now().checked_add(timeout.max(START)))) => {
+                Err(LaunchError::Unavailable("its sandbox did not start in its time".into()))
+            }
         };
         let Started { mut process, stdout: out, stderr: err } = started.map_err(|error| {
             let program = self.redactor.redact_command(program.as_bytes());

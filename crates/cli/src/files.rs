@@ -112,9 +112,11 @@ pub(crate) fn files(context: &Context, command: FilesCommand) -> Result<(), CliE
         }
         FilesCommand::Add { path, from, env, plain, on_request } => {
             broker.files(&profile)?;
-            broker.put_file(&profile, &path, &content(from)?, plain)?;
-            if !on_request {
-                broker.declare_file(&profile, &path, env.as_deref())?;
+            match on_request {
+                true => broker.put_file(&profile, &path, &content(from)?, plain)?,
+                false => {
+                    broker.declare_file(&profile, &path, &content(from)?, plain, env.as_deref())?
+                }
             }
             console::print(format!("added {path}\n"))
         }
@@ -147,9 +149,9 @@ pub(crate) fn sandbox(context: &Context, command: SandboxCommand) -> Result<(), 
     let broker = context.broker()?;
     let (swept, format) = match command {
         SandboxCommand::Close(format) => {
-            (broker.clean_sandboxes(Some(&context.profile(&broker)?)), format)
+            (broker.close_sandboxes(&context.profile(&broker)?), format)
         }
-        SandboxCommand::Clean(format) => (broker.clean_sandboxes(None), format),
+        SandboxCommand::Clean(format) => (broker.clean_sandboxes(), format),
         SandboxCommand::List(format) => {
             let (only, mut kept) = (context.flagged()?, broker.sandboxes());
             kept.retain(|(record, _)| {

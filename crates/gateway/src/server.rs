@@ -142,7 +142,13 @@ fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 async fn upkeep(gateway: Shared) {
-    spawn_blocking(|| gateway.tenants.sweep_remote());
+    // Apart from the rest, since a daemon may be slow to answer.
+    spawn(async {
+        loop {
+            let _ = spawn_blocking(|| gateway.tenants.sweep_remote()).await;
+            sleep(UPKEEP).await;
+        }
+    });
     spawn_blocking(move || {
         let names = gateway.broker().profile_names().unwrap_or_default();
         let running = names.iter().take_while(|_| !gateway.shutdown.is_cancelled());

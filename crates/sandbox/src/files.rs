@@ -12,8 +12,8 @@ use keyfold_core::{Secret, process_env};
 
 /// The variable that names the folder which a command's files are in.
 pub const FILES_VARIABLE: &str = "KEYFOLD_FILES";
-/// The time that packed files have: the start of 2001. One that is newer was changed by a command.
-pub(crate) const PACKED_AT: u64 = 978_307_200;
+/// The time that packed files have: the start of 2001.
+const PACKED_AT: u64 = 978_307_200;
 const PREFIX: &str = "keyfold-files.";
 
 /// One file for a command.

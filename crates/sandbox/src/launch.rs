@@ -10,11 +10,7 @@ use std::{
 };
 
 use keyfold_core::Secret;
-use rustix::{
-    fs::{FileType, fstat},
-    stdio,
-    termios::isatty,
-};
+use rustix::{fs::fstat, stdio, termios::isatty};
 use tokio::{
     io::AsyncRead,
     net::unix::pipe::{Receiver, Sender},
@@ -222,9 +218,8 @@ fn on_host(
 /// Starts a launcher that stands in for this process, and the command inside it.
 async fn in_place(plan: Plan, order: Order) -> Result<Started, LaunchError> {
     let (cell, mut launcher) = Cell::in_place(plan)?;
-    // A file or a folder would lead back to the host's own, by way of `/dev/stdin`.
-    let kind = FileType::from_raw_mode(fstat(stdio::stdin()).map_err(io::Error::from)?.st_mode);
-    if !(isatty(stdio::stdin()) || matches!(kind, FileType::Fifo | FileType::Socket)) {
+    // Anything else could lead back to a file of the host's, by way of `/dev/stdin`.
+    if !isatty(stdio::stdin()) {
         let copy = copy_of_stdin()?;
         cell.entrust(&copy)?;
         launcher.stdin(copy);

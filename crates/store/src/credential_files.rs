@@ -21,7 +21,7 @@ use zeroize::Zeroizing;
 
 use crate::{
     Policy, Profiles, StoreError, Watch, files,
-    seal::{Keys, SEALED, Sealed},
+    seal::{SEALED, Sealed},
     staged,
     watch::FileWatch,
 };
@@ -116,9 +116,12 @@ impl fmt::Display for FilePath {
 crate::text_conversions!(FilePath);
 
 fn variable<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    let name = Some(String::deserialize(from)?).filter(|name| is_variable_name(name));
+    let name = Some(String::deserialize(from)?)
+        .filter(|name| is_variable_name(name) && !keyfold_core::process_env::is_global(name));
     name.map(Some).ok_or_else(|| {
-        D::Error::custom("this is no variable's name\nhint: write one such as KUBECONFIG")
+        D::Error::custom(
+            "this is no name for a file's variable\nhint: write one such as KUBECONFIG",
+        )
     })
 }
 
@@ -136,10 +139,7 @@ impl Profiles {
         plain: bool,
     ) -> Result<(), StoreError> {
         let _writer = self.store().begin(name)?;
-        // One that looks sealed can only be told from one that is by sealing it.
-        let keys = (!plain || content.expose().starts_with(SEALED.as_bytes()))
-            .then(|| self.sealing_keys());
-        self.write_file(name, path, content, keys.transpose()?.as_ref())
+        self.write_file(name, path, content, plain)
     }
 
     /// The caller is the profile's only writer.
@@ -148,14 +148,16 @@ impl Profiles {
         name: &ProfileName,
         path: &FilePath,
         content: &Secret,
-        keys: Option<&Keys>,
+        plain: bool,
     ) -> Result<(), StoreError> {
         if content.expose().len() > MAX_FILE {
             return Err(self.file_problem(name, path, FileProblem::TooLarge));
         }
-        let sealed = keys
-            .map(|keys| keys.seal(name, &path.slot(), content).map(|sealed| format!("{sealed}\n")))
-            .transpose()?;
+        // One that looks sealed can only be told from one that is by sealing it.
+        let sealed = match plain && !content.expose().starts_with(SEALED.as_bytes()) {
+            true => None,
+            false => Some(format!("{}\n", self.sealing_keys()?.seal(name, &path.slot(), content)?)),
+        };
         let put = || -> io::Result<()> {
             let (folder, last) = self.parent(name, path, true)?;
             let spare = staged::spare(Path::new(last));

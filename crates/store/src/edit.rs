@@ -181,14 +181,18 @@ impl<'a> Edit<'a> {
         self.profiles.open_file(self.name(), path).0.ok()
     }
 
-    /// Stores a credential file, sealed. It does not wait for the commit.
+    /// Stores a credential file. It does not wait for the commit.
     ///
     /// # Errors
     ///
     /// As [`Profiles::put_file`].
-    pub fn put_file(&mut self, path: &crate::FilePath, content: &Secret) -> Result<(), StoreError> {
-        let (profiles, name) = (self.profiles, self.name().clone());
-        profiles.write_file(&name, path, content, Some(self.keys()?))
+    pub fn put_file(
+        &mut self,
+        path: &crate::FilePath,
+        content: &Secret,
+        plain: bool,
+    ) -> Result<(), StoreError> {
+        self.profiles.write_file(self.name(), path, content, plain)
     }
 
     /// Replaces `profile.toml`, and keeps its line endings.

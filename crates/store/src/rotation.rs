@@ -115,7 +115,7 @@ impl Profiles {
         for file in self.sealed_files(name) {
             let (path, sealed) = file?;
             if sealed.key() != keys.id() && keys.has(sealed.key()) {
-                self.write_file(name, &path, &self.open_file(name, &path).0?, Some(keys))?;
+                self.write_file(name, &path, &self.open_file(name, &path).0?, false)?;
                 in_files += 1;
             }
         }

@@ -5,7 +5,7 @@ mod skill;
 
 use keyfold_core::{ProfileName, Scope, Secret};
 use keyfold_sandbox::CredentialFile;
-use keyfold_store::{FilePath, FileProblem, Policy, StoredFile};
+use keyfold_store::{Edit, FilePath, FileProblem, Policy, StoredFile};
 use serde::Serialize;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
 
@@ -79,19 +79,24 @@ impl Broker {
         self.changed(name, "files.add", Some(path.as_str()))
     }
 
-    /// Has every command of a profile get one of its files, with `env` set to where it is.
+    /// The same, and has every command of the profile get it, with `env` set to where it is.
     ///
     /// # Errors
     ///
-    /// If the policy is not valid, or another file has that variable.
+    /// As [`put_file`](Self::put_file), and if another file has that variable. Nothing is stored then.
     pub fn declare_file(
         &self,
         name: &ProfileName,
         path: &FilePath,
+        content: &Secret,
+        plain: bool,
         env: Option<&str>,
     ) -> Result<(), BrokerError> {
-        self.redeclare(name, |policy, in_force| declare(policy, in_force, path, env))?;
-        self.changed(name, "files.declare", Some(path.as_str()))
+        let mut edit =
+            self.redeclare(name, |policy, in_force| declare(policy, in_force, path, env))?;
+        edit.put_file(path, content, plain)?;
+        edit.commit()?;
+        self.changed(name, "files.add", Some(path.as_str()))
     }
 
     /// Removes a credential file, and first its declaration.
@@ -104,7 +109,8 @@ impl Broker {
         if is_declared {
             self.redeclare(name, |policy, in_force| {
                 set_files(policy, in_force, |files| files.retain(|one| !is_for(one, path)))
-            })?;
+            })?
+            .commit()?;
         }
         (self.profiles.remove_file(name, path)? || is_declared)
             .then_some(())
@@ -116,12 +122,12 @@ impl Broker {
         &self,
         name: &ProfileName,
         change: impl FnOnce(&mut DocumentMut, &Policy),
-    ) -> Result<(), BrokerError> {
+    ) -> Result<Edit<'_>, BrokerError> {
         let mut edit = self.profiles.edit(name)?;
         let mut policy = edit.policy_text().as_str().parse().expect("it was read as a policy");
         change(&mut policy, edit.policy());
         edit.set_policy(&policy.to_string())?;
-        Ok(edit.commit()?)
+        Ok(edit)
     }
 
     /// A tar of the files that a profile declares, those of the caller's scope, and `more`, once that

@@ -32,7 +32,8 @@ pub enum SkillError {
 ///
 /// If its front matter is not valid, or names a path that is not beneath `files/`.
 pub fn skill_files(text: &str) -> Result<Vec<FilePath>, SkillError> {
-    let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
+    let text = text.replace("\r\n", "\n");
+    let mut lines = text.trim_start_matches('\u{feff}').trim_start().split(['\n', '\r']);
     if lines.next().is_none_or(|first| first.trim_end() != "---") {
         return Ok(Vec::new());
     }

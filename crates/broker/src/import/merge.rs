@@ -164,7 +164,7 @@ impl<'a> Merge<'a> {
         let ours = self.edit.file(path).as_ref().map(digest);
         let is_taken = self.takes(format!("file {path}"), what, digest(content), ours);
         if is_taken {
-            self.edit.put_file(path, content)?;
+            self.edit.put_file(path, content, false)?;
         }
         // One that was undeclared here stays so.
         if is_declared

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -17,14 +17,13 @@ const REREAD: Duration = Duration::from_secs(5);
 /// How long a host's addresses and keys are taken to stay the same.
 const REMEMBER: Duration = Duration::from_secs(300);
 
-#[derive(Debug, Default)]
-pub(super) struct Accounts(Mutex<Known>);
+type Chosen = Arc<[(ProfileName, Account)]>;
 
+/// No lock is held while OpenSSH or the resolver is asked.
 #[derive(Debug, Default)]
-struct Known {
-    read: Option<Instant>,
-    chosen: Vec<(ProfileName, Account)>,
-    identities: HashMap<Account, (Identity, Instant)>,
+pub(super) struct Accounts {
+    chosen: Mutex<Option<(Chosen, Instant)>>,
+    identities: Mutex<HashMap<Account, (Identity, Instant)>>,
 }
 
 impl Accounts {
@@ -36,41 +35,63 @@ impl Accounts {
         name: &ProfileName,
         account: &Account,
     ) -> Result<(), BrokerError> {
-        let known = &mut *locked(&self.0);
-        let is_listed = known.chosen.iter().any(|(own, chosen)| own == name && chosen == account);
-        if !is_listed || known.read.is_none_or(|at| at.elapsed() > REREAD) {
-            let chosen = |name: ProfileName| {
-                let sandbox = broker
-                    .profiles
-                    .policy(&name)
-                    .ok()?
-                    .chosen_sandbox()
-                    .ok()?
-                    .filter(|one| one.kind == Kind::Ssh)?;
-                broker.account(&name, &sandbox).ok().map(|account| (name, account))
-            };
-            known.chosen = broker.profile_names()?.into_iter().filter_map(chosen).collect();
-            known.identities.retain(|_, (_, at)| at.elapsed() < REMEMBER);
-            known.read = Some(Instant::now());
-        }
-        let mut identity = |account: &Account| match known.identities.get(account) {
-            Some((identity, _)) => Ok(identity.clone()),
-            None => account.identity().inspect(|identity| {
-                _ = known.identities.insert(account.clone(), (identity.clone(), Instant::now()))
-            }),
-        };
-        let own = identity(account).map_err(|error| {
+        let chosen = self.chosen(broker, name, account)?;
+        let refused = |error| {
             BrokerError::unconfined(format!("ssh does not accept the sandbox's settings: {error}"))
-        })?;
+        };
+        let own = self.identity(account).map_err(refused)?;
         let may_meet = |other: &Account| {
             other.user.is_none() || account.user.is_none() || other.user == account.user
         };
-        // One that ssh does not accept cannot log in either.
         let mut others =
-            known.chosen.iter().filter(|(other, account)| other != name && may_meet(account));
-        match others.any(|(_, other)| identity(other).is_ok_and(|other| other.meets(&own))) {
-            true => Err(BrokerError::unconfined("another profile has the same remote account, so each could read the other\nhint: give each profile a user of its own there".into())),
-            false => Ok(()),
+            chosen.iter().filter(|(other, account)| other != name && may_meet(account));
+        // One that ssh does not accept cannot log in either.
+        if others.any(|(_, other)| self.identity(other).is_ok_and(|other| other.meets(&own))) {
+            let reason = "another profile has the same remote account, so each could read the other\nhint: give each profile a user of its own there";
+            return Err(BrokerError::unconfined(reason.into()));
         }
+        Ok(())
+    }
+
+    /// The account that each profile's commands run on.
+    fn chosen(
+        &self,
+        broker: &Broker,
+        name: &ProfileName,
+        account: &Account,
+    ) -> Result<Chosen, BrokerError> {
+        let is_good = |(all, at): &(Chosen, Instant)| {
+            at.elapsed() < REREAD
+                && all.iter().any(|(own, chosen)| own == name && chosen == account)
+        };
+        if let Some((all, _)) = locked(&self.chosen).clone().filter(is_good) {
+            return Ok(all);
+        }
+        let chosen = |name: ProfileName| {
+            let sandbox = broker
+                .profiles
+                .policy(&name)
+                .ok()?
+                .chosen_sandbox()
+                .ok()?
+                .filter(|one| one.kind == Kind::Ssh)?;
+            broker.account(&name, &sandbox).ok().map(|account| (name, account))
+        };
+        let (at, all) = (
+            Instant::now(),
+            broker.profile_names()?.into_iter().filter_map(chosen).collect::<Chosen>(),
+        );
+        locked(&self.identities).retain(|_, (_, at)| at.elapsed() < REMEMBER);
+        *locked(&self.chosen) = Some((all.clone(), at));
+        Ok(all)
+    }
+
+    fn identity(&self, account: &Account) -> std::io::Result<Identity> {
+        if let Some((identity, _)) = locked(&self.identities).get(account) {
+            return Ok(identity.clone());
+        }
+        let identity = account.identity()?;
+        locked(&self.identities).insert(account.clone(), (identity.clone(), Instant::now()));
+        Ok(identity)
     }
 }

@@ -101,7 +101,7 @@ impl Tenants {
         }
         self.shared.cells.sweep();
         self.shared.redactors.sweep();
-        self.sweep_remote();
+
         keyfold_sandbox::heap::trim();
     }
 
@@ -118,7 +118,7 @@ impl Tenants {
     /// Ends its sandboxes. Call it once its commands have ended.
     pub fn close(&self) {
         if let Some(ledger) = locked(&self.shared.ledger).take() {
-            ledger.sweep(&[], |record| ledger.owns(record));
+            ledger.close(|record| ledger.owns(record));
         }
         self.shared.cells.close_all();
     }

@@ -183,7 +183,7 @@ async fn run(
             biased;
             stop = ousted => stop,
             () = allowance.exceeded.notified() => stops::OUTPUT,
-            () = sleep(limit + UNREAD) => stops::STALLED,
+            () = sleep(2 * limit + UNREAD) => stops::STALLED,
         }
     };
     let [mut stdout, mut stderr] = Sink::pair(lines, &allowance);

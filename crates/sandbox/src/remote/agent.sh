@@ -6,7 +6,7 @@
 # command's own streams, each after a mark that has the job's random name in it.
 k_home=$1 k_idle=$2 k_start=$3 k_n='
 '
-exec 3<&0 5>&2 2>/dev/null
+exec 5>&2 2>/dev/null
 k_mask=$(umask)
 umask 077
 k_shell=$(command -v bash || command -v sh)
@@ -51,98 +51,112 @@ k_watch() {
 
 k_folder() {
   if mkdir "$k_home"; then
-    k_watch </dev/null >/dev/null 3<&- 5>&- &
+    k_watch </dev/null >/dev/null 5>&- &
     k_watcher=$!
     echo "$!" >"$k_home/watcher"
   fi
   [ -d "$k_home" ] && [ -O "$k_home" ] && [ ! -L "$k_home" ]
 }
 
+# Gives the job its own copy of a cache. One that is renamed meanwhile is being removed.
+k_copy() {
+  [ -d "$1" ] || return 1
+  cp -R "$1" "$k_own/set" && [ -d "$1" ] || ! rm -rf "$k_own/set"
+}
+
+k_drop_caches() {
+  for k_one in "$k_home"/cache.*; do
+    [ -d "$k_one" ] && mv "$k_one" "$k_own/old" && k_remove "$k_own/old"
+  done
+}
+
 # Takes the job's name, a digest of its files' paths, and one of their contents. It answers `ready`,
-# or `has` with the digest of each file that is here and unchanged.
+# or `has` with the digest of each file that is here already.
 k_begin() {
-  k_job=$1 k_own=$k_home/job.$1 k_names= k_digest=none k_have=
+  k_job=$1 k_own=$k_home/job.$1 k_cache=$k_home/cache.$2.$3 k_have=
   k_both begin
   if ! { [ -O "$k_home" ] && [ ! -L "$k_home" ] || k_folder; }; then
     k_say "failed to make the private folder $k_home"
     exit
   fi
   echo >"$k_home/beat"
-  if ! { mkdir "$k_own" && mkfifo "$k_own/in" && command -v head >/dev/null; } 2>&5; then
-    k_say "failed to prepare; it needs mkdir, mkfifo and head"
+  if ! { mkdir "$k_own" && command -v head >/dev/null; } 2>&5; then
+    k_say "failed to prepare; it needs mkdir and head"
     exit
   fi
-  read -r k_names <"$k_home/names"
-  if [ "$k_names" != "$2" ]; then
-    # Files that are no longer wanted go, unless another command may be reading them.
-    k_names=$2
-    for k_one in "$k_home"/job.*; do [ "$k_one" = "$k_own" ] || k_names=mixed; done
-    [ "$k_names" = mixed ] || [ ! -e "$k_home/list" ] || rm -rf "$k_home/files" "$k_home/list"
-    echo "$k_names" >"$k_home/names"
+  [ "$3" != none ] || k_drop_caches
+  if [ "$3" = none ] || k_copy "$k_cache"; then
+    k_say ready
+    return
   fi
-  [ ! -f "$k_home/list" ] || {
-    read -r k_digest
-    while IFS= read -r k_one; do
-      k_path=$k_home/files/${k_one#* }
-      if [ -f "$k_path" ] && ! [ "$k_path" -nt "$k_home/list" ]; then
-        k_have="$k_have ${k_one%% *}"
-      else
-        k_digest=stale
-      fi
-    done
-  } <"$k_home/list"
-  if [ "$k_digest" = "$3" ]; then k_say ready; else k_say "has$k_have"; fi
+  for k_one in "$k_home/cache.$2".*; do
+    k_copy "$k_one" && read -r k_have <"$k_own/set/list" && break
+  done
+  k_say "has $k_have"
 }
 
 # A tar of this many bytes follows. Nothing comes after it until the answer, so `head` cannot read
 # too far.
 k_fetch() {
-  if { head -c "$1" >"$k_own/tar" && (cd "$k_home" && tar -xof "$k_own/tar"); } 2>&5; then
-    rm -f "$k_own/tar"
-    k_say ready
-  else
-    rm -rf "$k_own" "$k_home/files" "$k_home/list"
+  if ! { head -c "$1" >"$k_own/tar" && (cd "$k_own" && tar -xof tar && rm tar); } 2>&5; then
+    k_remove "$k_own"
     k_say "failed to store the credential files"
     exit
   fi
+  if [ "$k_idle" != 0 ]; then
+    k_drop_caches
+    cp -R "$k_own/set" "$k_own/new" && [ ! -d "$k_cache" ] && mv "$k_own/new" "$k_cache"
+  fi
+  k_say ready
 }
 
-# Reads keyfold's orders while the command runs. Their end is the end of the command too.
+k_feed() {
+  trap 'kill "$!"; exit' TERM
+  cat "$k_own/chunk" &
+  wait "$!"
+  k_say taken
+}
+
+# Reads keyfold's orders while the command runs, and writes its input. The last order is `:`, which
+# does no harm if it comes again and is evaluated. If they stop without it, so does the command.
 k_listen() {
-  trap '' PIPE
-  exec 6>"$k_own/in"
   while read -r k_order k_detail; do
     echo >"$k_home/beat"
     case $k_order in
     input)
       head -c "$k_detail" >"$k_own/chunk" || break
-      { cat "$k_own/chunk" >&6; k_say taken; } &
+      k_feed &
       ;;
-    close) exec 6>&- ;;
+    close) exec >/dev/null ;;
     signal) k_signal "$k_detail" "$k_own" ;;
-    done) return 0 ;;
+    :)
+      [ -z "$k_detail" ] || kill "$!"
+      echo >"$k_own/settled"
+      return
+      ;;
     esac
   done
   [ -s "$k_own/pid" ] || sleep 1
   k_signal KILL "$k_own"
-  return 1
 }
 
 # The command runs in the foreground, since a background one would ignore SIGINT.
-k_run() {
-  k_listen <&3 >/dev/null &
-  k_listener=$!
+k_command() {
+  exec 4<&0 </dev/null
   printf '%s\n' "$1" |
-    $k_setsid sh -s "$k_own" "$k_home/files" "$k_shell" "$k_mask" "$k_start" "$k_flag" \
-      4<"$k_own/in" 3<&-
+    $k_setsid sh -s "$k_own" "$k_own/set/files" "$k_shell" "$k_mask" "$k_start" "$k_flag"
   k_code=$?
-  k_line=
-  set --
+  exec 4<&-
   # Its background children have a moment to finish their output.
   read -r k_pid <"$k_own/pid" && kill -0 "${k_setsid:+-}$k_pid" && sleep 0.25
   k_signal KILL "$k_own"
   k_both "exit $k_code"
-  wait "$k_listener" || { k_remove "$k_own"; exit; }
+}
+
+k_run() {
+  k_listen | k_command "$1"
+  k_line=
+  [ -e "$k_own/settled" ] || { k_remove "$k_own"; exit; }
   k_clear
 }
 

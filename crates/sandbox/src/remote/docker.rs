@@ -23,7 +23,10 @@ use bollard::{
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    io::AsyncWriteExt,
+    time::{Instant, sleep},
+};
 
 use super::{
     Channel, Ledger, Remote,
@@ -75,6 +78,7 @@ pub(super) struct Link {
     ledger: Ledger,
     hold: Hold,
     turn: Option<Turn>,
+    guest: Option<Turn>,
     is_kept: bool,
     pub(super) was_warm: bool,
 }
@@ -171,11 +175,21 @@ pub(super) async fn open(
         ledger,
         hold,
         turn: None,
+        guest: None,
         is_kept: remote.session.is_some(),
         was_warm: false,
     };
     match link.reach(remote, container).await {
-        Ok(AttachContainerResults { input, output }) => {
+        Ok(AttachContainerResults { mut input, output }) => {
+            if !link.was_warm {
+                let agent = protocol::load([
+                    &format!("{PRIVATE}/own"),
+                    &remote.keeping().to_string(),
+                    WORKSPACE,
+                ]);
+                // If it has ended already, its errors say why.
+                let _ = input.write_all(&agent).await;
+            }
             let piece = |piece| match piece {
                 Ok(LogOutput::StdErr { message }) => Ok((1, message)),
                 other => other.map(|output| (0, output.into_bytes())).map_err(io::Error::other),
@@ -200,9 +214,14 @@ impl Link {
     ) -> Result<AttachContainerResults, Error> {
         let (name, deadline) = (name(&self.hold.record.key), Instant::now() + TIMEOUT);
         loop {
-            self.turn = self.ledger.turn(&self.hold.record)?;
+            self.guest = None;
+            // A killed keyfold's command is ended with the container, but not while others run there.
+            let is_usable =
+                |turn: &Turn| !(turn.was_cut_short() && self.ledger.has_guests(&self.hold.record));
+            self.turn = self.ledger.turn(&self.hold.record)?.filter(is_usable);
             let Some(turn) = &self.turn else {
-                match self.join(&name, remote).await {
+                self.guest = Some(self.ledger.visit(&self.hold.record)?);
+                match self.join(&name).await {
                     // Whoever has the turn is still making it.
                     Err(error)
                         if matches!(status(&error), Some(404 | 409))
@@ -214,7 +233,9 @@ impl Link {
                 }
                 continue;
             };
-            if !turn.begin()? && self.is_kept {
+            let is_sound = self.is_kept && !turn.was_cut_short();
+            turn.begin()?;
+            if is_sound {
                 match self.attach(&name).await {
                     Err(error) if matches!(status(&error), Some(404 | 409)) => {}
                     attached => return attached.inspect(|_| self.was_warm = true),
@@ -235,10 +256,10 @@ impl Link {
         self.docker.attach_container(name, Some(options)).await
     }
 
-    async fn join(&self, name: &str, remote: &Remote) -> Result<AttachContainerResults, Error> {
+    async fn join(&self, name: &str) -> Result<AttachContainerResults, Error> {
         let (attach_stdin, attach_stdout, attach_stderr) = (Some(true), Some(true), Some(true));
         let config = ExecConfig {
-            cmd: Some(agent(remote)),
+            cmd: Some(shell()),
             attach_stdin,
             attach_stdout,
             attach_stderr,
@@ -288,7 +309,7 @@ impl Link {
         let body = ContainerCreateBody {
             image: Some(container.image.clone()),
             user: container.user.clone(),
-            entrypoint: Some(agent(remote)),
+            entrypoint: Some(shell()),
             cmd: Some(Vec::new()),
             env: (!container.writable_root).then(|| vec![format!("HOME={HOME}")]),
             open_stdin: Some(true),
@@ -323,11 +344,8 @@ impl Link {
     }
 }
 
-fn agent(remote: &Remote) -> Vec<String> {
-    let (script, folder) = (protocol::agent() + protocol::LOOP, format!("{PRIVATE}/own"));
-    ["sh", "-c", &script, "keyfold", &folder, &remote.keeping().to_string(), WORKSPACE]
-        .map(Into::into)
-        .into()
+fn shell() -> Vec<String> {
+    ["sh", "-c", protocol::LOOP].map(Into::into).into()
 }
 
 fn confinement(container: &Container, name: &str) -> HostConfig {

@@ -13,15 +13,16 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    Channel, Remote,
+    Channel, Link, Remote,
     protocol::{Manifest, Order, Piece, Splitter},
 };
 use crate::{Exit, LaunchError};
 
-/// How long the agent has to take a command's files.
+/// How long a sandbox has to start and take a command's files, and again to clear them away.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long it has to confirm a kill. After that its container or its channel is ended.
 const LAST_WORDS: Duration = Duration::from_secs(3);
+const AGAIN: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const CHUNK: usize = 1 << 20;
 /// How much of what a sandbox said is kept, to explain why it did not start.
@@ -95,45 +96,64 @@ async fn conduct(
     orders: mpsc::UnboundedReceiver<&'static str>,
     killed: &CancellationToken,
 ) -> Option<u8> {
-    let (mut mouth, mut ears, link) = loop {
-        let (Channel { input: mut mouth, output }, link) = match remote.open().await {
-            Ok(opened) => opened,
-            Err(reason) => return began.send(Err(reason)).ok().and(None),
-        };
+    let given_up = || async {
+        killed.cancelled().await;
+        sleep(LAST_WORDS).await;
+    };
+    // What is dropped half made has a record, by which a sweep finds it.
+    let reached = tokio::select! {
+        reached = timeout(PATIENCE, reach(remote, job, &errand.order)) => {
+            reached.unwrap_or_else(|_| Err("the sandbox did not answer within a minute".into()))
+        }
+        () = given_up() => return None,
+    };
+    let (mut mouth, mut ears, link) = match reached {
+        Ok(reached) => reached,
+        Err(reason) => return began.send(Err(reason)).ok().and(None),
+    };
+    let mut code = None;
+    let talk = async {
+        let mut last: &[u8] = b"k_clear\n";
+        if began.send(Ok(())).is_ok() {
+            say(&mut mouth, &errand.order.line(job)).await?;
+            let (own, is_owed) = follow(&mut mouth, &mut ears, errand, orders, killed).await?;
+            (code, last) = (Some(own), if is_owed { &b": owed\n"[..] } else { b":\n" });
+        }
+        say(&mut mouth, last).await?;
+        // The agent's `head` may have read it along with the last of the input.
+        for _ in 0..PATIENCE.div_duration_f32(AGAIN) as usize {
+            match timeout(AGAIN, ears.until("clear")).await {
+                Ok(cleared) => return cleared,
+                Err(_) => say(&mut mouth, if code.is_some() { last } else { b"\n" }).await?,
+            }
+        }
+        None
+    };
+    let is_clean = tokio::select! {
+        cleared = talk => cleared.is_some(),
+        () = given_up() => false,
+    };
+    drop((mouth, ears));
+    link.close(is_clean).await;
+    code
+}
+
+/// An agent that is ready for the command.
+async fn reach(remote: &Remote, job: &str, order: &Order) -> Result<(Mouth, Ears, Link), String> {
+    loop {
+        let (Channel { input: mut mouth, output }, link) = remote.open().await?;
         let (mut ears, mut noise) =
             (Ears { output, splitters: [job; 2].map(Splitter::new) }, Vec::new());
-        let prepared =
-            timeout(PATIENCE, prepare(&mut mouth, &mut ears, job, &errand.order, &mut noise)).await;
-        let reason = match prepared {
-            Ok(Ok(())) => break (mouth, ears, link),
-            Ok(Err(reason)) => reason,
-            Err(_) => "did not answer in time".into(),
+        let Err(reason) = prepare(&mut mouth, &mut ears, job, order, &mut noise).await else {
+            return Ok((mouth, ears, link));
         };
         let was_warm = link.was_warm();
         drop((mouth, ears));
         link.close(false).await;
         if !was_warm {
-            return began.send(Err(explain(&reason, &noise))).ok().and(None);
+            return Err(explain(&reason, &noise));
         }
-    };
-    let mut code = None;
-    let talk = async {
-        if began.send(Ok(())).is_ok() {
-            say(&mut mouth, &errand.order.line(job)).await?;
-            code = Some(follow(&mut mouth, &mut ears, errand, orders, killed).await?);
-            say(&mut mouth, b"done\n").await?;
-        } else {
-            say(&mut mouth, b"k_clear\n").await?;
-        }
-        timeout(PATIENCE, ears.until("clear")).await.ok()?
-    };
-    let is_clean = tokio::select! {
-        cleared = talk => cleared.is_some(),
-        () = async { killed.cancelled().await; sleep(LAST_WORDS).await } => false,
-    };
-    drop((mouth, ears));
-    link.close(is_clean).await;
-    code
+    }
 }
 
 fn explain(reason: &str, noise: &[u8]) -> String {
@@ -190,14 +210,15 @@ async fn prepare(
     Ok(())
 }
 
-/// Carries input and signals in and output out, until the command has ended and its input is settled.
+/// Carries input and signals in and output out, until the command has ended. Returns its status,
+/// and whether input is still on its way.
 async fn follow(
     mouth: &mut Mouth,
     ears: &mut Ears,
     Errand { mut stdin, outputs, .. }: Errand,
     mut orders: mpsc::UnboundedReceiver<&'static str>,
     killed: &CancellationToken,
-) -> Option<u8> {
+) -> Option<(u8, bool)> {
     let (heard, mut news) = mpsc::channel(16);
     let mut pipes = outputs.map(|pipe| pipe::Sender::from_owned_fd(pipe).ok());
     let listen = async {
@@ -220,10 +241,10 @@ async fn follow(
     };
     let speak = async {
         let (mut chunk, mut beats, mut kills) =
-            (Vec::with_capacity(CHUNK), interval(HEARTBEAT), interval(Duration::from_millis(200)));
+            (Vec::with_capacity(CHUNK), interval(HEARTBEAT), interval(AGAIN));
         let (mut is_open, mut is_owed, mut codes) = (true, false, Vec::new());
         beats.reset();
-        while codes.len() < 2 || is_owed {
+        while codes.len() < 2 {
             chunk.clear();
             let line = tokio::select! {
                 message = news.recv() => match &*message? {
@@ -251,7 +272,7 @@ async fn follow(
             say(mouth, line.as_bytes()).await?;
             say(mouth, &chunk).await?;
         }
-        codes.pop()
+        Some((codes.pop()?, is_owed))
     };
     tokio::select! {
         biased;

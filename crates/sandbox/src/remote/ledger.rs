@@ -156,12 +156,24 @@ impl Ledger {
         }
     }
 
+    /// Held by each command that runs in a container without its turn.
+    pub(super) fn visit(&self, record: &Record) -> io::Result<Turn> {
+        let file = self.open(&format!("{}.guests", record.key))?;
+        file.lock_shared().map(|()| Turn(file))
+    }
+
+    pub(super) fn has_guests(&self, record: &Record) -> bool {
+        self.open(&format!("{}.guests", record.key))
+            .map(Turn)
+            .is_ok_and(|own| own.0.try_lock().is_err())
+    }
+
     pub(super) fn has(&self, key: &str) -> bool {
         self.folder.join(format!("{key}.json")).exists()
     }
 
     pub(super) fn forget(&self, record: &Record) {
-        for ending in ["ssh", "turn", "json"] {
+        for ending in ["guests", "ssh", "turn", "json"] {
             // The next sweep finds one that stays.
             let _ = fs::remove_file(self.folder.join(format!("{}.{ending}", record.key)));
         }
@@ -210,15 +222,14 @@ impl Ledger {
         self.owner.as_ref().is_some_and(|owner| record.owner.as_ref() == Some(&owner.0))
     }
 
-    /// Removes what was left or has been idle for long enough, and what `doomed` picks even if it is
-    /// in use. It blocks, on a thread of its own. `daemons` are searched by label too.
+    /// Removes those that `doomed` picks, even if they are in use. It blocks.
+    pub fn close(&self, doomed: impl Fn(&Record) -> bool + Sync) -> Swept {
+        self.tidy_aside(&[], &doomed, &doomed)
+    }
+
+    /// The same, and what was left or has been idle for long enough. `daemons` are searched by label too.
     pub fn sweep(&self, daemons: &[Daemon], doomed: impl Fn(&Record) -> bool + Sync) -> Swept {
-        let sweep = || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(self.tidy(daemons, |_| true, &doomed, |_| false)),
-            Err(error) => Swept { failed: vec![error.to_string()], ..Swept::default() },
-        };
-        let mut swept = std::thread::scope(|scope| scope.spawn(sweep).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        let mut swept = self.tidy_aside(daemons, |_| true, doomed);
         swept.removed.extend(
             (0..HostFolder::sweep()).map(|_| "a folder of credential files on this machine".into()),
         );
@@ -226,6 +237,21 @@ impl Ledger {
             |path: &PathBuf| File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok());
         self.files("owner").filter(is_dead).for_each(|path| _ = fs::remove_file(path));
         swept
+    }
+
+    /// On a thread of its own, so that it is safe inside a runtime.
+    fn tidy_aside(
+        &self,
+        daemons: &[Daemon],
+        concerns: impl Fn(&Record) -> bool + Sync,
+        doomed: impl Fn(&Record) -> bool + Sync,
+    ) -> Swept {
+        let sweep = || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(self.tidy(daemons, &concerns, &doomed, |_| false)),
+            Err(error) => Swept { failed: vec![error.to_string()], ..Swept::default() },
+        };
+        std::thread::scope(|scope| scope.spawn(sweep).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// Looks at the records that `concerns` picks. Those that are `spare` go if nothing uses them.
@@ -276,10 +302,13 @@ impl Drop for Hold {
 }
 
 impl Turn {
-    /// Notes that a command is under way, and returns whether the last one never finished.
-    pub(super) fn begin(&self) -> io::Result<bool> {
-        let was_cut_short = self.0.metadata()?.len() > 0;
-        self.0.set_len(1).map(|()| was_cut_short)
+    /// Whether the last command that had it never finished.
+    pub(super) fn was_cut_short(&self) -> bool {
+        self.0.metadata().is_ok_and(|file| file.len() > 0)
+    }
+
+    pub(super) fn begin(&self) -> io::Result<()> {
+        self.0.set_len(1)
     }
 
     pub(super) fn finish(self) {

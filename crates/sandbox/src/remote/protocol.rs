@@ -89,14 +89,15 @@ impl<'a> Manifest<'a> {
     /// The order to store the files that are not among `has`, and their tar.
     pub(super) fn fetch(&self, has: &str) -> io::Result<(Line, Secret)> {
         let has: HashSet<_> = has.split(' ').collect();
-        let lines = self.files.iter().map(|(digest, file)| format!("{digest} {}\n", file.path));
-        let list = format!("{}\n{}", self.digest, lines.collect::<String>());
+        let list =
+            self.files.iter().map(|(digest, _)| &**digest).collect::<Vec<_>>().join(" ") + "\n";
         let lacking = self.files.iter().filter(|(digest, _)| !has.contains(&**digest));
         let entries =
-            lacking.map(|(_, file)| (format!("files/{}", file.path), file.content.expose()));
-        // The list comes last, so that it never names a file that did not arrive.
-        let tar =
-            files::pack(&entries.chain([("list".into(), list.as_bytes())]).collect::<Vec<_>>())?;
+            lacking.map(|(_, file)| (format!("set/files/{}", file.path), file.content.expose()));
+
+        let tar = files::pack(
+            &entries.chain([("set/list".into(), list.as_bytes())]).collect::<Vec<_>>(),
+        )?;
         Ok((call("k_fetch", &[tar.expose().len().to_string().as_bytes()]), tar))
     }
 }
