@@ -215,7 +215,10 @@ fn supervise(control: UnixStream, setup: &Setup) -> io::Result<()> {
 
         if due.is_some_and(|due| due <= Instant::now()) {
             is_full = gauge.is_full();
-            for init in inits.iter().filter(|init| is_full && init.taken != Some(Taken::ToClean)) {
+            // The spare is last, and must know before a command's end brings the next job.
+            for init in
+                inits.iter().rev().filter(|one| is_full && one.taken != Some(Taken::ToClean))
+            {
                 let _ = process::kill_process(init.pid, FULL);
             }
             let is_busy = inits.iter().any(|init| init.taken == Some(Taken::ToWork));
