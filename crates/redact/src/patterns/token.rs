@@ -150,7 +150,11 @@ fn matches(format: &'static Format, input: Input<'_>, trigger: Trigger) -> Scan<
         secret.len() > RELEASABLE && (sure || !is_wordy(secret))
     })?;
     require(sure || !is_identifier(&text[body..end]))?;
-    if BASE64.all(&text[start..end]) && !format.keeps_prefix {
+    // Wrapped base64 hardly ever has both a format's prefix and its length, but a list of keys does.
+    let fills_line = has_one_length(format)
+        && input.before(start) == b'\n'
+        && !text.get(end).is_some_and(|&next| BASE64.has(next));
+    if BASE64.all(&text[start..end]) && !format.keeps_prefix && !fills_line {
         require(!in_base64(input, start, format.prefix.as_bytes()).holding(start, || true)?)?;
     }
     let rest = (format.trust != Trust::Exact).then_some(Rest::Token(format));
@@ -159,6 +163,10 @@ fn matches(format: &'static Format, input: Input<'_>, trigger: Trigger) -> Scan<
         Claim::Format(format.id),
         rest,
     ))
+}
+
+fn has_one_length(format: &Format) -> bool {
+    format.trust == Trust::Exact && format.last.min == format.last.max
 }
 
 /// Reads enough of the body at `at` to judge it, and says how far that was.
@@ -266,6 +274,19 @@ pub(super) mod tests {
                     format!("{before}{kept}[REDACTED:{}]{after}", format.id),
                     "{token}"
                 );
+            }
+        }
+    }
+
+    #[test]
+    fn a_token_of_fixed_length_is_masked_under_another_key_as_long() {
+        let (redactor, mut rng) = (Redactor::default(), fastrand::Rng::with_seed(1));
+        for format in PREFIXED.iter().filter(|format| has_one_length(format)) {
+            let token = example(format, &mut rng);
+            let above: String = token.chars().map(|_| rng.alphanumeric()).collect();
+            for end in ["\n", "\r\n"] {
+                let clean = redactor.redact_str(&format!("{above}{end}{token}{end}"));
+                assert!(clean.ends_with(&format!("[REDACTED:{}]{end}", format.id)), "{clean}");
             }
         }
     }
