@@ -2,7 +2,8 @@
 
 Lines that hold a key or password (test vectors, mostly) are rightly changed, so the count is an
 upper bound on mistakes. It fails above 1 line in 100,000, not counting those with a password in a
-URL, which HTTP libraries have by the dozen. `--show` prints each changed line.
+URL or inside a PEM private key, which HTTP and TLS libraries have by the dozen. `--show` prints
+each changed line.
 """
 
 import difflib
@@ -17,6 +18,7 @@ import corpus
 KEYFOLD = corpus.ROOT / "target" / "release" / "keyfold"
 BATCH = 200
 URL_PASSWORD = re.compile(rb"://[^/\s]*:[^/\s]+@")
+PRIVATE_KEY = re.compile(rb"BEGIN [A-Z ]*PRIVATE KEY-----((?:(?!-----).)*)-----END ", re.DOTALL)
 
 
 def redact(files: list[Path]) -> bytes:
@@ -44,7 +46,7 @@ def trees() -> dict[str, list[Path]]:
 def main() -> None:
     all_lines = all_changed = 0
     for language, files in trees().items():
-        total = changed = in_urls = 0
+        total = changed = sure = 0
         for start in range(0, len(files), BATCH):
             batch = files[start : start + BATCH]
             text = b"".join(path.read_bytes() for path in batch)
@@ -52,13 +54,14 @@ def main() -> None:
             if redact(batch) == text:
                 continue
             for path in batch:
+                keys = b"".join(PRIVATE_KEY.findall(path.read_bytes())).split(b"\n")
                 for line in changed_lines(path):
                     changed += 1
-                    in_urls += bool(URL_PASSWORD.search(line))
+                    sure += line in keys or bool(URL_PASSWORD.search(line))
                     if "--show" in sys.argv:
                         print(f"{'/'.join(path.parts[-3:])}: {line.strip()[:200]!r}")
-        print(f"{language}: {changed} of {total} lines changed, {in_urls} for a URL's password")
-        all_lines, all_changed = all_lines + total, all_changed + changed - in_urls
+        print(f"{language}: {changed} of {total} lines changed, {sure} in a URL or private key")
+        all_lines, all_changed = all_lines + total, all_changed + changed - sure
     if all_changed * 100_000 > all_lines:
         sys.exit("more than 1 line in 100,000 was changed")
 
