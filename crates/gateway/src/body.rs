@@ -87,7 +87,7 @@ impl<S: Sync> FromRequest<S> for Whole {
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         let caller: Caller = request.extensions().get().cloned().ok_or_else(Problem::no_token)?;
         let (quota, body) = (&caller.quota, request.into_body());
-        let mut held = quota.force(Resource::Buffer, 0);
+        let mut held = quota.none(Resource::Buffer);
         let most = quota.limits.body.min(quota.limits.buffer);
         Ok(Self(read(body, most, |len| quota.grow(&mut held, len)).await?, held))
     }

@@ -96,7 +96,7 @@ impl Quota {
     }
 
     pub(crate) fn take(&self, resource: Resource, amount: u64) -> Result<Held, Problem> {
-        let mut held = self.force(resource, 0);
+        let mut held = self.none(resource);
         self.grow(&mut held, amount).map(|()| held)
     }
 
@@ -119,13 +119,9 @@ impl Quota {
         Ok(())
     }
 
-    /// Takes it whatever the limits are.
-    pub(crate) fn force(&self, resource: Resource, amount: u64) -> Held {
-        let held = Held { own: self.own.clone(), all: self.all(), resource, amount };
-        held.counters().filter(|_| amount > 0).for_each(|counter| {
-            counter.fetch_add(amount, Ordering::Relaxed);
-        });
-        held
+    /// Holds nothing yet, so no limit can refuse it.
+    pub(crate) fn none(&self, resource: Resource) -> Held {
+        Held { own: self.own.clone(), all: self.all(), resource, amount: 0 }
     }
 }
 

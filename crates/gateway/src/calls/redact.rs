@@ -100,7 +100,7 @@ pub(crate) async fn redact(caller: Caller, mut body: Body) -> Result<Response, P
             redaction.finish(stream.finish(&mut clean)).map_err(|error| gateway.problem(&error));
         // What was held back of a stream that broke may be most of a secret.
         let last = match is_whole && recorded.is_ok() {
-            true => Ok((clean.into(), Room::Buffer(caller.quota.force(Resource::Buffer, 0)))),
+            true => Ok((clean.into(), Room::Buffer(caller.quota.none(Resource::Buffer)))),
             false => Err(io::ErrorKind::ConnectionAborted.into()),
         };
         drop((out.send(last), out));
