@@ -54,9 +54,9 @@ fn file(text: &str) -> Result<FilePath, Problem> {
     text.parse().map_err(Problem::bad)
 }
 
-/// What a caller is told of a change: no path of the host's.
-fn told(caller: &Caller, sentences: &mut [&mut Vec<String>]) {
-    for sentence in sentences.iter_mut().flat_map(|all| all.iter_mut()) {
+/// What a caller is told: no path of the host's.
+fn told<'a>(caller: &Caller, sentences: impl Iterator<Item = &'a mut String>) {
+    for sentence in sentences {
         *sentence = caller.gateway().within_home(sentence);
     }
 }
@@ -96,7 +96,7 @@ pub(crate) async fn put_secret(
         broker.set_secret(name, &variable, &value, plain)
     });
     let mut changed = set.await?;
-    told(&caller, &mut [&mut changed.changed, &mut changed.remaining]);
+    told(&caller, changed.changed.iter_mut().chain(&mut changed.remaining));
     Ok(Json(changed))
 }
 
@@ -115,7 +115,7 @@ pub(crate) async fn delete_secret(
         .await?;
     let mut changed =
         caller.change(name, move |broker, name| broker.unset_secret(name, &variable)).await?;
-    told(&caller, &mut [&mut changed.changed, &mut changed.remaining]);
+    told(&caller, changed.changed.iter_mut().chain(&mut changed.remaining));
     Ok(Json(changed))
 }
 
@@ -128,9 +128,7 @@ pub(crate) async fn list_files(
 ) -> Result<Json<Vec<FileRow>>, Problem> {
     let name = name(&text)?;
     let mut rows = caller.manage(move |broker| broker.files(&name)).await?;
-    rows.iter_mut()
-        .flat_map(|row| &mut row.problem)
-        .for_each(|text| *text = caller.gateway().within_home(text));
+    told(&caller, rows.iter_mut().flat_map(|row| &mut row.problem));
     Ok(Json(rows))
 }
 
@@ -183,9 +181,7 @@ pub(crate) async fn list_pools(
     let name = name(&text)?;
     let status = caller.manage(move |broker| broker.pool_status(&name, None)).await?;
     let mut rows: Vec<_> = status.pools.iter().flat_map(EntryRow::all).collect();
-    rows.iter_mut()
-        .flat_map(|row| &mut row.problem)
-        .for_each(|text| *text = caller.gateway().within_home(text));
+    told(&caller, rows.iter_mut().flat_map(|row| &mut row.problem));
     Ok(Json(rows))
 }
 
@@ -231,6 +227,11 @@ pub(crate) async fn remove_key(
     let mut removal = caller
         .change(name, move |broker, name| broker.remove_key(name, &provider, &id, false))
         .await?;
-    told(&caller, &mut [&mut removal.cleaned, &mut removal.suppressed, &mut removal.remaining]);
+    told(
+        &caller,
+        [&mut removal.cleaned, &mut removal.suppressed, &mut removal.remaining]
+            .into_iter()
+            .flatten(),
+    );
     Ok(Json(removal))
 }
