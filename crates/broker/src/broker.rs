@@ -4,12 +4,14 @@ use std::{
 };
 
 use keyfold_core::{ProfileName, Scope};
+use keyfold_egress::Proxy;
 use keyfold_store::{FileStore, Home, Link, Profiles, Settings};
 
 use crate::{
     BrokerError, Outline, Profile,
     audit::{AuditLog, Record},
     chain::Scanner,
+    outbound::Outbound,
 };
 
 /// The one way to a home's secrets. Its settings are frozen when it is opened; a profile is read
@@ -20,6 +22,7 @@ pub struct Broker {
     pub(crate) profiles: Profiles,
     pub(crate) audit: AuditLog,
     pub(crate) scanner: Arc<Scanner>,
+    pub(crate) outbound: Arc<Outbound>,
     settings: Arc<Settings>,
     pub(crate) launcher: Arc<Path>,
     caller: Arc<str>,
@@ -43,6 +46,7 @@ impl Broker {
         );
         Ok(Self {
             scanner: Scanner::new(settings.scanner.clone(), home.clone()).into(),
+            outbound: Outbound::new(Proxy::default(), &settings).into(),
             settings: settings.into(),
             launcher: Path::new("keyfold").into(),
             token: None,
@@ -84,6 +88,12 @@ impl Broker {
     #[must_use]
     pub fn launching_with(self, program: &Path) -> Self {
         Self { launcher: program.into(), ..self }
+    }
+
+    /// Sends commands' traffic through this proxy, which may have its own resolver, dialler and roots.
+    #[must_use]
+    pub fn through(self, proxy: Proxy) -> Self {
+        Self { outbound: Outbound::new(proxy, &self.settings).into(), ..self }
     }
 
     /// Makes HUP, INT and TERM wait while a login is refreshed, since a token that is spent and not

@@ -1,6 +1,6 @@
 //! Checks a home for what would fail or leak. It changes nothing.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, path::Path};
 
 use keyfold_core::ProfileName;
 use keyfold_pool::{PoolError, Status};
@@ -8,7 +8,7 @@ use keyfold_store::{Glob, Home, files};
 use rustix::fs::Access;
 use serde::Serialize;
 
-use crate::{Broker, Masking, Profile};
+use crate::{Broker, Masking, Profile, outbound::Bindings};
 
 /// The result of one check.
 #[derive(Clone, Debug, Serialize)]
@@ -114,11 +114,36 @@ impl Checks {
         }
         for name in only.map_or(names, |name| vec![name]) {
             match broker.grants(&name).and_then(|_| broker.profile(&name)) {
-                Ok(profile) => self.profile(&profile),
+                Ok(profile) => {
+                    self.profile(&profile);
+                    self.egress(&broker, &profile);
+                }
                 Err(error) => self.add(Health::Error, name.as_str(), error),
             }
         }
         Ok(())
+    }
+
+    fn egress(&mut self, broker: &Broker, profile: &Profile) {
+        let (subject, egress) = (profile.name().as_str(), profile.policy().egress());
+        let bindings = Bindings::new(profile, &crate::run::inherited(profile, false), None, true);
+        let guard = match broker.address_guard(profile.policy(), &bindings) {
+            Ok((guard, _)) => guard,
+            Err(error) => return self.add(Health::Error, subject, error),
+        };
+        let mut warn = |message: String| self.add(Health::Warning, subject, message);
+        let names: BTreeSet<_> =
+            egress.hosts.keys().chain(egress.headers.keys()).chain(egress.query.keys()).collect();
+        for name in names.into_iter().filter(|name| bindings.named(name).is_none()) {
+            warn(format!(
+                "[egress] names {name}, which is not set or is bound to no host\nhint: check its spelling"
+            ));
+        }
+        for key in egress.hosts.keys().filter_map(|name| bindings.named(name)) {
+            for denial in key.origins.iter().filter_map(|one| guard.admit(&one.only()?).err()) {
+                warn(format!("{} cannot be sent: {denial}", key.name));
+            }
+        }
     }
 
     fn profile(&mut self, profile: &Profile) {

@@ -20,6 +20,8 @@ pub enum BrokerError {
     Import(#[from] ImportError),
     #[error(transparent)]
     Install(#[from] InstallError),
+    #[error(transparent)]
+    Proxy(#[from] keyfold_egress::ProxyError),
     #[error("{0}")]
     Refused(Box<Refusal>),
     #[error(
@@ -92,6 +94,7 @@ impl BrokerError {
             Self::Pool(_) => "pool",
             Self::Import(_) => "import",
             Self::Install(_) => "install",
+            Self::Proxy(_) => "proxy",
             Self::Refused(_) => "refused",
             Self::NotGrantable | Self::NoSuchGrant => "grant",
             Self::UnknownSecret { .. } | Self::NotInEnv { .. } => "unknown_secret",

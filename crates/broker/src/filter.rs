@@ -105,6 +105,7 @@ impl<'a> Filter<'a> {
             argv: command.argv(&Site::Host),
             is_script: false,
             files: Vec::new(),
+            outlet: None,
             env,
             place: Place::Host(None),
             attach: Attach::Foreground,

@@ -31,6 +31,7 @@ mod error;
 mod filter;
 mod import;
 mod masking;
+mod outbound;
 mod place;
 mod profile;
 mod relay;
@@ -54,6 +55,7 @@ pub use keyfold_core::{
     InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, dotenv::is_variable_name,
     get_secret, process_env, spawn, spawn_blocking, spawn_thread,
 };
+pub use keyfold_egress as egress;
 pub use keyfold_guard as guard;
 pub use keyfold_net::{self as net, Endpoint};
 pub use keyfold_pool as pool;
@@ -69,6 +71,7 @@ pub use keyfold_store::{
     without_line_ending,
 };
 pub use masking::Masking;
+pub use outbound::BindingRow;
 pub use profile::{Listed, Outline, Profile};
 pub use relay::{Outcome, Stop};
 pub use rows::{EntryRow, TokenRow, time};

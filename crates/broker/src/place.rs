@@ -32,6 +32,11 @@ pub(crate) enum Site {
 }
 
 impl Site {
+    /// Whether a command there can read the home. If so, hiding a key from its redactor gains nothing.
+    pub(crate) fn sees_all(&self) -> bool {
+        *self == Self::Host
+    }
+
     /// What the guard is to know of a place that is not the host, none of whose paths it looks at.
     pub(crate) fn context(&self) -> Option<Context> {
         let mut context = Context::new(local::HOME, local::WORKSPACE);
@@ -78,7 +83,7 @@ impl Broker {
     pub(crate) fn place(
         &self,
         profile: &Outline,
-        site: &Site,
+        (site, has_proxy): (&Site, bool),
         session: Option<&str>,
         tenant: Option<&Tenant>,
         env: &mut Vec<(OsString, Secret)>,
@@ -102,7 +107,10 @@ impl Broker {
                     None => Place::Local(plan.into()),
                 }));
             }
-            Kind::Docker => Target::Docker(self.container(profile, sandbox)?),
+            Kind::Docker => {
+                let usher = has_proxy.then(|| self.launcher_file()).flatten();
+                Target::Docker(Container { usher, ..self.container(profile, sandbox)? })
+            }
             Kind::Ssh => {
                 let account = self.account(profile.name(), sandbox)?;
                 tenant.map(|tenant| tenant.claim(&account)).transpose()?;
@@ -140,6 +148,20 @@ impl Broker {
         Ok(hidden)
     }
 
+    fn found_launcher(&self) -> PathBuf {
+        let is_bare = self.launcher.components().count() == 1;
+        let found = is_bare.then(|| command::find(&self.launcher)).flatten();
+        found.unwrap_or_else(|| self.launcher.to_path_buf())
+    }
+
+    /// Its real path. After an upgrade in place, that is the new program's.
+    fn launcher_file(&self) -> Option<PathBuf> {
+        let found = self.found_launcher();
+        let replaced =
+            || Some(found.read_link().ok()?.to_str()?.strip_suffix(" (deleted)")?.into());
+        found.canonicalize().ok().or_else(replaced)
+    }
+
     fn plan(
         &self,
         profile: &Outline,
@@ -148,10 +170,8 @@ impl Broker {
     ) -> Result<Plan, BrokerError> {
         let settings = self.settings();
         let limits = profile.policy().limits(&settings.limits());
-        let is_bare = self.launcher.components().count() == 1;
-        let found = is_bare.then(|| command::find(&self.launcher)).flatten();
         Ok(Plan {
-            launcher: found.unwrap_or_else(|| self.launcher.to_path_buf()),
+            launcher: self.found_launcher(),
             workspace: self.workspace(profile.name(), id)?,
             read: sandbox.read.clone(),
             hidden: self.hidden()?,
@@ -243,6 +263,7 @@ impl Broker {
             network: sandbox.has_network(),
             mounts,
             writable_root: sandbox.writable_root,
+            usher: None,
             memory: limits.memory,
             processes: limits.processes,
         })

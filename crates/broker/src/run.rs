@@ -6,13 +6,14 @@ use keyfold_core::{ProfileName, Secret, process_env};
 use keyfold_guard::{Subject, Verdict};
 use keyfold_redact::{Builder, MaskStyle, Policy, Redactor, Secrecy};
 use keyfold_sandbox::{Attach, Launch, Place};
-use keyfold_store::{FilePath, Glob};
+use keyfold_store::{FilePath, Glob, Watch};
 use tokio::io::AsyncWrite;
 
 use crate::{
     Approver, Assessment, Broker, BrokerError, Command, Masking, Outcome, Profile, Refusal, Stop,
     audit::Record,
-    command, credentials,
+    command, credentials, locked,
+    outbound::{Bindings, Notes, Reporter},
     place::{Site, sandbox_name},
     profile::Values,
     relay::Relay,
@@ -88,17 +89,20 @@ pub struct Admitted {
     pub(crate) policy: Option<Policy>,
     timeout: Option<Duration>,
     pub(crate) record: Record,
-    notes: Vec<String>,
+    notes: Notes,
     warnings: Vec<String>,
 }
 
 /// A profile as one request sees it.
-struct Loaded {
-    profile: Arc<Profile>,
+pub(crate) struct Loaded {
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) bindings: Arc<Bindings>,
     /// It knows what the command inherits too.
-    redactor: Redactor,
-    inherited: Vec<(OsString, Secret)>,
-    site: Site,
+    pub(crate) redactor: Redactor,
+    pub(crate) inherited: Vec<(OsString, Secret)>,
+    pub(crate) site: Site,
+    /// Begun before the profile was read, unless that is a tenant's.
+    pub(crate) watch: Option<Box<dyn Watch>>,
 }
 
 impl Admitted {
@@ -118,7 +122,7 @@ impl Admitted {
         let relay = Relay { redactor: &redactor, tutor, policy, timeout };
         let result = relay.run(launch, stdout, stderr, stop).await;
         broker.record_end(record, &result)?;
-        result.map(|outcome| Outcome { notes, warnings, ..outcome })
+        result.map(|outcome| Outcome { notes: locked(&notes).clone(), warnings, ..outcome })
     }
 }
 
@@ -150,35 +154,39 @@ impl Broker {
         request: Request,
         tenant: Option<&Arc<Tenant>>,
     ) -> Result<Admitted, BrokerError> {
-        let (tutor, tenant) = (tenant.cloned().map(Tutor::new), tenant.map(|tenant| &**tenant));
+        let (shared, tenant) = (tenant, tenant.map(|tenant| &**tenant));
+        let tutor = shared.cloned().map(Tutor::new);
         if let Some(folder) = request.folder.as_ref().and_then(|folder| folder.canonicalize().ok())
         {
             self = self.working_in(folder);
         }
         let subject = request.command.subject();
         let (loaded, assessment, shown) = self.guard(&request, &subject, tenant)?;
-        let Loaded { profile, redactor, inherited: mut env, site } = loaded;
+        let Loaded { profile, bindings, site, .. } = &loaded;
+        let (mut env, wants_proxy) =
+            (loaded.inherited.clone(), loaded.wants_proxy(tenant.is_some()));
         let may_run = !profile.is_suspended() && assessment.verdict == Verdict::Allow;
-        let values = match request.inject && may_run {
+        let mut values = match request.inject && may_run {
             true => profile.values(&self.pools(&request.profile))?,
             false => Values::default(),
         };
         // The log never gets a partial mask, which shows part of a value.
-        let for_log = values.known_to(redactor);
+        values.refreshed.retain(|pool| site.sees_all() || !bindings.hides(&pool.provider));
+        let for_log = values.known_to(loaded.redactor.clone());
         let redactor = match request.mask {
             MaskStyle::Label => for_log.clone(),
             style => for_log.to_builder().mask(style).build(),
         };
 
         let record = assessment.stamp(Record {
-            subject: Some(command::cut(for_log.redact_command(shown.as_bytes()))),
+            subject: Some(command::cut(bindings.conceal(for_log.redact_command(shown.as_bytes())))),
             session: request
                 .session
                 .as_ref()
                 .map(|session| for_log.redact_command(session.as_bytes())),
             raw: request.raw,
             sandbox: matches!(site, Site::Sandbox(_))
-                .then(|| sandbox_name(request.sandbox.as_deref(), &profile, tenant).into()),
+                .then(|| sandbox_name(request.sandbox.as_deref(), profile, tenant).into()),
             ..self.record(&request.profile, "run")
         });
         if !may_run && !profile.is_suspended() {
@@ -191,11 +199,12 @@ impl Broker {
         });
         let mut equip = || {
             let files = if request.inject {
-                self.chosen_files(&profile, &request.files)?
+                self.chosen_files(profile, &request.files)?
             } else {
                 Vec::new()
             };
-            Ok((files, self.place(&profile, &site, request.session.as_deref(), tenant, &mut env)?))
+            let (session, env) = (request.session.as_deref(), &mut env);
+            Ok((files, self.place(profile, (site, wants_proxy), session, tenant, env)?))
         };
         let (files, place) = if may_run { equip() } else { Ok(Default::default()) }
             .map_err(|error| self.refuse(record.clone(), error))?;
@@ -203,31 +212,43 @@ impl Broker {
             place.unwrap_or(Place::Host(request.folder)),
             matches!(request.command, Command::Script(_)),
         );
-        self.release(&profile, &Record { files: credentials::paths(&files), ..record.clone() })?;
+        self.release(profile, &Record { files: credentials::paths(&files), ..record.clone() })?;
 
         env.extend(values.set.into_iter().map(|(name, value)| (name.into(), value)));
-        let argv = request.command.argv(&site);
+        let (argv, attach) = (request.command.argv(site), request.attach);
+        let mut launch = Launch { argv, is_script, env, files, outlet: None, place, attach };
+        bindings.apply(profile, &mut launch);
+        let (tutor, notes) =
+            (tutor.map(|one| one.seeing_all(site.sees_all())), Notes::new(values.notes.into()));
+        if wants_proxy {
+            let (session, notes) = (record.session.clone(), notes.clone());
+            let reporter =
+                Reporter { broker: self.clone(), profile: request.profile, session, notes };
+            self.lead_out(loaded, shared, (reporter, request.inject), &mut launch)
+                .map_err(|error| self.refuse(record.clone(), error))?;
+        }
         let policy = if assessment.dumps_environment { Policy::EnvDump } else { Policy::Standard };
         Ok(Admitted {
             broker: self,
-            launch: Launch { argv, is_script, env, files, place, attach: request.attach },
+            launch,
             redactor,
             tutor,
             policy: (!request.raw).then_some(policy),
             timeout: request.timeout,
             record,
-            notes: values.notes,
+            notes,
             warnings: assessment.notes,
         })
     }
 
     fn load(&self, request: &Request, tenant: Option<&Tenant>) -> Result<Loaded, BrokerError> {
-        let (profile, redactor) = match tenant {
-            Some(tenant) => tenant.loaded().map(|(profile, redactor)| (profile, Some(redactor)))?,
-            None => (Arc::new(self.profile(&request.profile)?), None),
+        let (view, name) = (tenant.map(Tenant::load), &request.profile);
+        let content = view.as_ref().map(|view| view.content()).transpose()?;
+        let (watch, profile) = match content {
+            Some(content) => (None, content.profile.clone()),
+            None => (self.profiles.watch(name).ok(), Arc::new(self.profile(name)?)),
         };
         let inherited = inherited(&profile, request.inherit_env);
-        let redactor = redactor.unwrap_or_else(|| teach_all(&profile, &inherited).build());
         let site = if request.is_consigned {
             Site::Adapter
         } else {
@@ -236,7 +257,21 @@ impl Broker {
         if site == Site::Host && tenant.is_some() && !self.settings().gateway.allow_unsandboxed {
             return Err(self.refuse(self.record(&request.profile, "run"), BrokerError::Unsandboxed));
         }
-        Ok(Loaded { profile, redactor, inherited, site })
+        let (bindings, redactor) = match tenant.zip(content) {
+            Some((tenant, content)) => {
+                (tenant.bindings(content).clone(), tenant.redactor(content, site.sees_all()))
+            }
+            None => {
+                let id =
+                    Bindings::are_wanted(&profile, false).then(|| self.profiles.identify(name));
+                let new = |id| Bindings::new(&profile, &inherited, Some(id), false);
+                let bindings = id.transpose()?.map(new).unwrap_or_default();
+                let redactor =
+                    bindings.teach(teach_all(&profile, &inherited), site.sees_all()).build();
+                (bindings.into(), redactor)
+            }
+        };
+        Ok(Loaded { profile, bindings, redactor, inherited, site, watch })
     }
 
     /// Puts the command through the guard chain, and returns the profile as it is afterwards, the
@@ -248,10 +283,11 @@ impl Broker {
         tenant: Option<&Tenant>,
     ) -> Result<(Loaded, Assessment, String), BrokerError> {
         let loaded = self.load(request, tenant)?;
-        let Loaded { profile, redactor, inherited, site } = &loaded;
+        let Loaded { profile, bindings, redactor, inherited, site, .. } = &loaded;
         let chain =
             self.chain_with(Some(profile), request.session.as_deref(), redactor.clone(), site)?;
-        let chain = chain.inheriting(inherited).taking_turns(tenant.map(Tenant::turn));
+        let chain =
+            chain.inheriting(inherited).bound_by(bindings).taking_turns(tenant.map(Tenant::turn));
         let chain = match &request.attach {
             Attach::Piped(input) => chain.reading(subject, input),
             Attach::Foreground => chain,
@@ -268,7 +304,7 @@ impl Broker {
         let now = self.load(request, tenant)?;
         if now.site != loaded.site {
             let record = Record {
-                subject: Some(command::cut(shown)),
+                subject: Some(command::cut(now.bindings.conceal(shown))),
                 ..self.record(&request.profile, "run")
             };
             return Err(self.refuse(record, BrokerError::Stopped(Stop::MOVED)));

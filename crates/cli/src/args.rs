@@ -13,6 +13,7 @@ use crate::{
     auth::AuthCommand,
     check::CheckArgs,
     console,
+    egress::EgressCommand,
     error::CliError,
     files::{FilesCommand, More, SandboxCommand},
     import::ImportCommand,
@@ -101,6 +102,9 @@ pub(crate) enum Command {
     /// List and end the containers and SSH connections that are kept warm
     #[command(subcommand, after_help = "Example:\n  keyfold sandbox close -p acme")]
     Sandbox(SandboxCommand),
+    /// See which keys the egress proxy keeps from commands
+    #[command(subcommand, after_help = "Example:\n  keyfold egress list -p acme")]
+    Egress(EgressCommand),
     /// Inspect, move and rotate the master key
     #[command(subcommand, after_help = "Example:\n  keyfold key move keyring")]
     Key(KeyCommand),

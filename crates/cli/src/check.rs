@@ -28,6 +28,9 @@ pub(crate) struct CheckArgs {
     /// A script in Python, JavaScript, Ruby, Perl or the shell; `-` for standard input
     #[arg(long, value_name = "FILE", group = "subject", value_hint = ValueHint::FilePath)]
     code: Option<PathBuf>,
+    /// A URL that would be fetched; its name is looked up
+    #[arg(long, group = "subject")]
+    url: Option<String>,
     /// A path that a file tool would read
     #[arg(long, value_name = "PATH", group = "subject")]
     read: Option<PathBuf>,
@@ -63,7 +66,7 @@ pub(crate) fn check(context: &Context, args: CheckArgs) -> Result<u8, CliError> 
         (.., Some(path)) => Subject::Write(text(path.into())),
         _ => Subject::Argv(args.argv.into_iter().map(text).collect()),
     };
-    let assessment = chain.check(&subject)?;
+    let assessment = args.url.map_or_else(|| chain.check(&subject), |url| chain.check_url(&url))?;
     args.format.print(&assessment, describe(&assessment))?;
     Ok(match assessment.verdict {
         Verdict::Allow => 0,

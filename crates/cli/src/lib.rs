@@ -7,6 +7,7 @@ mod auth;
 mod check;
 mod console;
 mod context;
+mod egress;
 mod error;
 mod files;
 mod import;
@@ -59,6 +60,7 @@ pub fn main() -> ExitCode {
         Command::Token(command) => serve::token(&context, command).map(|()| 0),
         Command::Files(command) => files::files(&context, command).map(|()| 0),
         Command::Sandbox(command) => files::sandbox(&context, command).map(|()| 0),
+        Command::Egress(command) => egress::egress(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
         Command::Completions { shell } => {

@@ -74,7 +74,7 @@ pub(crate) async fn gate(
             gateway,
             roles,
             route.as_ref().map_or("", MatchedPath::as_str),
-            bearer(request.headers()),
+            bearer(request.headers()).map(TokenDigest::of),
             connection,
         )
         .await
@@ -94,12 +94,12 @@ pub(crate) async fn gate(
     response
 }
 
-fn bearer(headers: &HeaderMap) -> Option<TokenDigest> {
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
-    scheme.eq_ignore_ascii_case(b"bearer ").then(|| TokenDigest::of(token.trim_ascii()))
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 
-async fn admit(
+pub(crate) async fn admit(
     gateway: Shared,
     roles: &[Role],
     call: &str,

@@ -1,8 +1,9 @@
 //! From an accepted socket to HTTP.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{io, pin::Pin, sync::Arc, time::Duration};
 
 use axum::Router;
+use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use keyfold_broker::spawn;
@@ -13,7 +14,7 @@ use tokio::{
 };
 use tower_service::Service;
 
-use crate::{Shared, connections::Connection, tls::Certificate};
+use crate::{Shared, calls::egress, connections::Connection, tls::Certificate};
 
 /// How long a handshake, a request's head or the silence between requests may take.
 const HEAD_TIME: Duration = Duration::from_secs(15);
@@ -96,28 +97,37 @@ async fn speak(
     gateway: Shared,
     router: Router,
     connection: Arc<Connection>,
-    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
 ) {
     let service = service_fn(|mut request: hyper::Request<_>| {
         connection.touch();
+        if egress::claims(&request) {
+            return egress::serve(gateway, connection.clone(), request)
+                .map(Ok)
+                .boxed()
+                .left_future();
+        }
         request.extensions_mut().insert(connection.clone());
-        router.clone().call(request)
+        router.clone().call(request).right_future()
     });
-    {
+    let mut socket = {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIME)
             .max_buf_size(BUFFER)
             .max_header_size(MAX_HEAD);
-        let mut http = pin!(http.serve_connection(TokioIo::new(&mut socket), service));
+        let mut http = http.serve_connection(TokioIo::new(socket), service).with_upgrades();
         // A child's list of waiters is its own, so connections do not contend for one.
         let shutdown = gateway.shutdown.child_token();
         // An error here is the client's, and it has been told what it can be.
         if shutdown.run_until_cancelled(&mut http).await.is_none() {
-            http.as_mut().graceful_shutdown();
+            Pin::new(&mut http).graceful_shutdown();
             return drop(http.await);
         }
-    }
+        // One that became a tunnel is the proxy's.
+        let Some(parts) = http.into_parts() else { return };
+        parts.io.into_inner()
+    };
     // Closing with input unread would send a reset, which can overtake the answer.
     let drain = async {
         socket.shutdown().await?;

@@ -97,7 +97,8 @@ impl Passes {
             (None, _) | (_, Role::Admin) => return None,
             (Some(name), role) => {
                 let (name, id): (ProfileName, _) = (name.parse().ok()?, token.profile_id?);
-                let access = Access::new(gateway.tenants.get(&name, id), &token.id);
+                let access = Access::new(gateway.tenants.get(&name, id), &token.id)
+                    .reading_secrets(role == Role::Service);
                 let mut accounts = locked(&self.accounts);
                 let account = accounts.entry((name, id, role == Role::Approver)).or_default();
                 let usage = account.upgrade().unwrap_or_default();

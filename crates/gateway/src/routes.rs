@@ -18,7 +18,7 @@ use crate::{
     admin::{credentials, profiles, tokens},
     approvals::{self, page},
     body::{self, Json},
-    calls::{check, exec, keys, redact},
+    calls::{check, egress, exec, keys, redact},
     gate::gate,
     metrics,
     problem::{self, Problem},
@@ -62,7 +62,8 @@ fn groups() -> [(&'static [Role], OpenApiRouter<Shared>); 5] {
     let agent = new()
         .routes(routes!(exec::exec))
         .routes(routes!(redact::redact))
-        .routes(routes!(check::check));
+        .routes(routes!(check::check))
+        .routes(routes!(egress::describe));
     let service = new()
         .routes(routes!(keys::secret))
         .routes(routes!(keys::lease))

@@ -136,6 +136,9 @@ async fn run(
 fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    // Connections inherit these. A tunnel whose client has vanished would otherwise stay for ever.
+    socket.set_keepalive(true)?;
+    rustix::net::sockopt::set_tcp_keepidle(&socket, Duration::from_secs(60))?;
     socket.bind(address)?;
     let address = socket.local_addr()?;
     Ok((socket.listen(4096)?, address))

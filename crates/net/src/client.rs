@@ -1,11 +1,11 @@
-use std::{error::Error, path::PathBuf, thread, time::Duration};
+use std::{error::Error, path::PathBuf, time::Duration};
 
 use keyfold_core::Secret;
 use reqwest::{Method, header::HeaderValue, redirect};
 use url::form_urlencoded;
 use zeroize::Zeroizing;
 
-use crate::Endpoint;
+use crate::{Endpoint, aside};
 
 const MAX_BODY: usize = 1 << 20;
 const MAX_LARGE: usize = 256 << 20;
@@ -127,17 +127,9 @@ impl Request {
     ///
     /// If there is no complete answer in time, or it is a redirect.
     pub fn send(&self) -> Result<Response, NetError> {
-        let exchange = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let runtime = runtime.map_err(|error| self.failed(&error))?;
-            let result = runtime
-                .block_on(async { tokio::time::timeout(self.timeout, self.exchange()).await });
-            // A name look-up cannot be cancelled.
-            runtime.shutdown_background();
-            result.unwrap_or(Err(NetError::TimedOut { host: self.host(), limit: self.timeout }))
-        };
-        thread::scope(|scope| scope.spawn(exchange).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        aside(async || tokio::time::timeout(self.timeout, self.exchange()).await)
+            .map_err(|error| self.failed(&error))?
+            .unwrap_or(Err(NetError::TimedOut { host: self.host(), limit: self.timeout }))
     }
 
     async fn exchange(&self) -> Result<Response, NetError> {

@@ -9,7 +9,7 @@ use keyfold_core::Secret;
 use keyfold_net::Url;
 use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId, Watch};
 
-use crate::{Answer, Member, PoolError, Pools, Roster, pick::Turns};
+use crate::{Answer, Member, PoolError, Pools, Roster, Status, pick::Turns};
 
 /// How long a change by another process may go unseen. This process's own are seen at once.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -57,6 +57,11 @@ impl Lease {
     pub fn value(&self) -> &Secret {
         &self.value
     }
+
+    /// Whether its key has failed lately, so that a success is worth a report.
+    pub fn is_on_trial(&self) -> bool {
+        self.member.health.as_ref().is_some_and(|health| health.strikes > 0)
+    }
 }
 
 impl State {
@@ -81,15 +86,21 @@ impl State {
         Ok(Self { roster, turns, watch, commits, loaded: now, checked: now })
     }
 
-    /// After an error nothing is marked as checked, so no stale key is leased.
-    fn follow(&mut self, pools: &Pools, now: Duration) -> Result<(), PoolError> {
+    fn is_current(&mut self, now: Duration) -> bool {
         let commits = Profiles::commits();
         if commits == self.commits && now.abs_diff(self.checked) < RECHECK {
-            return Ok(());
+            return true;
         }
-        if now.abs_diff(self.loaded) < REREAD && self.watch.is_current() {
+        let is_current = now.abs_diff(self.loaded) < REREAD && self.watch.is_current();
+        if is_current {
             (self.commits, self.checked) = (commits, now);
-        } else {
+        }
+        is_current
+    }
+
+    /// After an error nothing is marked as checked, so no stale key is leased.
+    fn follow(&mut self, pools: &Pools, now: Duration) -> Result<(), PoolError> {
+        if !self.is_current(now) {
             *self =
                 Self::load(pools, &self.roster.provider, &self.turns.to_picks(&self.roster), now)?;
         }
@@ -106,6 +117,39 @@ impl Pool {
     pub fn open(pools: Pools, provider: &ProviderId) -> Result<Self, PoolError> {
         let state = State::load(&pools, provider, &Picks::default(), crate::since_1970())?;
         Ok(Self { pools, state: Mutex::new(state) })
+    }
+
+    /// As [`open`](Self::open), but its turns go on from those of the profile's commands.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open).
+    pub fn resume(pools: Pools, provider: &ProviderId) -> Result<Self, PoolError> {
+        let mut state = State::load(&pools, provider, &Picks::default(), crate::since_1970())?;
+        if state.roster.strategy().counts_turns() {
+            let mut read = |picks: &mut Picks| state.turns = Turns::new(picks, &state.roster);
+            pools.profiles.store().picks(&pools.name, provider.as_str(), &mut read)?;
+        }
+        Ok(Self { pools, state: Mutex::new(state) })
+    }
+
+    /// The next key, if it can be had with no reading, refreshing or waiting.
+    pub fn try_lease(&self) -> Option<Lease> {
+        let (mut state, now) = (self.state.try_lock().ok()?, crate::since_1970());
+        let is_current = state.is_current(now);
+        let (State { roster, turns, .. }, now) = (&mut *state, now.as_secs());
+        let usable = |index: usize| roster.members[index].status(now) == Status::Ok;
+        if !is_current || (0..).zip(&roster.members).any(|(at, one)| one.is_due(now) && usable(at))
+        {
+            return None;
+        }
+        let member = roster.members[turns.take(roster.strategy(), &usable)?].clone();
+        Some(Lease { value: member.value()?.clone(), member, tried: Vec::new() })
+    }
+
+    /// The resting key that will be ready first, for a request that would otherwise have none.
+    pub fn soonest(&self) -> Option<Secret> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).roster.last_resort(crate::now())
     }
 
     /// The next key. It blocks only to read a change or to refresh a login.

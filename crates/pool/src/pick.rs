@@ -80,6 +80,12 @@ impl Roster {
         resting.min_by_key(|(until, _)| *until)
     }
 
+    /// That entry's value, unless it has ended.
+    pub(crate) fn last_resort(&self, now: u64) -> Option<Secret> {
+        let (_, member) = self.soonest(now)?;
+        member.value().filter(|_| member.expires_at().is_none_or(|end| now < end)).cloned()
+    }
+
     /// Whether its entries are only the provider's other usual variables. Their owner chose those
     /// names, and a program may treat the same value differently under the first.
     fn is_elsewhere(&self) -> bool {
@@ -136,11 +142,10 @@ impl Pools {
                 index = turns.take(roster.strategy(), usable);
                 *picks = turns.to_picks(roster);
             };
-            match roster.strategy() {
-                Strategy::FillFirst | Strategy::Random => take(&mut Picks::default()),
-                _ => {
-                    self.profiles.store().picks(&self.name, roster.provider.as_str(), &mut take)?
-                }
+            if roster.strategy().counts_turns() {
+                self.profiles.store().picks(&self.name, roster.provider.as_str(), &mut take)?;
+            } else {
+                take(&mut Picks::default());
             }
             Ok(index)
         };
@@ -148,11 +153,7 @@ impl Pools {
         if let Some(member) = self.choose(roster, now, &[], &mut turn)? {
             return Ok(Some(Pick { variable, value: member.value().cloned(), note: None }));
         }
-        let soonest = roster
-            .soonest(now)
-            .filter(|(_, member)| member.expires_at().is_none_or(|end| now < end));
-        let (value, provider) =
-            (soonest.and_then(|(_, member)| member.value().cloned()), &roster.provider);
+        let (value, provider) = (roster.last_resort(now), &roster.provider);
         let what = if value.is_some() { "held a key that is resting" } else { "was not set" };
         let note = format!(
             "{variable} {what}, since the {provider} pool has no usable one\nhint: see `keyfold auth status {provider}`"

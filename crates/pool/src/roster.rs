@@ -284,6 +284,19 @@ impl Roster {
             .chain(&self.withheld)
     }
 
+    /// The keys of its entries, in order.
+    pub fn keys(&self) -> impl Iterator<Item = &Secret> {
+        self.members.iter().filter_map(|member| member.value())
+    }
+
+    /// The variables that its entries are read from.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().filter_map(|member| match &member.identity.source {
+            Source::Env(name) => Some(&**name),
+            _ => None,
+        })
+    }
+
     /// The entry that `target` names: by id, else label in any letter case, else index from 1, else
     /// source or fingerprint.
     ///

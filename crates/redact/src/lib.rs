@@ -23,6 +23,7 @@ mod async_writer;
 mod block;
 mod class;
 mod classify;
+mod eraser;
 mod findings;
 mod known;
 #[cfg(feature = "tracing")]
@@ -45,11 +46,12 @@ mod writer;
 #[cfg(feature = "tokio")]
 pub use async_writer::AsyncWriter;
 pub use classify::{Secrecy, classify, names_a_secret};
+pub use eraser::{Eraser, Erasing, Target};
 pub use known::MIN_LEN;
 #[cfg(feature = "tracing")]
 pub use log_writer::LogWriter;
 pub use mask::MaskStyle;
-pub use patterns::Policy;
+pub use patterns::{Policy, vendor_prefix};
 pub use redactor::{Builder, Redactor};
 pub use stream::{IDLE, Lesson, Report, Stream};
 pub use tags::{InvalidTag, Tag};

@@ -51,6 +51,13 @@ impl Builder {
         self
     }
 
+    /// Forgets each value so far, and knows what `change` makes of it in its place.
+    pub fn rewriting(mut self, change: impl Fn(&Secret) -> Secret) -> Self {
+        let all = self.secrets.iter_mut().map(|(_, value)| value).chain(&mut self.public);
+        all.for_each(|value| *value = change(value));
+        self
+    }
+
     /// Chooses what a secret is replaced with.
     pub fn mask(mut self, mask: MaskStyle) -> Self {
         self.mask = mask;

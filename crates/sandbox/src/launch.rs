@@ -18,12 +18,12 @@ use tokio::{
 };
 
 use crate::{
-    CredentialFile, Output, Process,
+    CredentialFile, Outlet, Output, Process,
     files::HostFolder,
     foreground::{Foreground, Relayed},
     group::Group,
     local::{Cell, Order, Plan},
-    os,
+    os, outlet,
     remote::{self, Errand, Remote},
     terminal::{Pty, is_raw},
 };
@@ -39,6 +39,8 @@ pub struct Launch {
     pub is_script: bool,
     /// Its credential files, which last as long as it does or its session.
     pub files: Vec<CredentialFile>,
+    /// Its proxy, if it has one.
+    pub outlet: Option<Outlet>,
     /// Where it runs.
     pub place: Place,
     /// How it is connected.
@@ -126,23 +128,25 @@ impl Launch {
     ///
     /// If it cannot be found, confined or started.
     pub async fn start(self) -> Result<Started, LaunchError> {
-        let Self { argv, is_script, env, files, place, attach } = self;
+        let Self { argv, is_script, env, files, outlet, place, attach } = self;
         let order = Order { argv, env, files };
         let (cell, input) = match (place, attach) {
-            (Place::Host(folder), attach) => return with_files(order, folder, attach),
+            (Place::Host(folder), attach) => return with_files(order, outlet, folder, attach),
             (Place::Remote(remote), attach) => {
-                return elsewhere(*remote, order, is_script, attach).await;
+                return elsewhere(*remote, order, outlet, is_script, attach).await;
             }
             (Place::Local(plan), Attach::Piped(input)) => (Arc::new(Cell::open(*plan)?), input),
             (Place::Cell(cell), Attach::Piped(input)) => (cell, input),
-            (Place::Local(plan), Attach::Foreground) => return in_place(*plan, order).await,
+            (Place::Local(plan), Attach::Foreground) => {
+                return in_place(*plan, order, outlet).await;
+            }
             (Place::Cell(cell), Attach::Foreground) => {
-                return in_place(cell.plan().clone(), order).await;
+                return in_place(cell.plan().clone(), order, outlet).await;
             }
         };
         let (mut started, streams) = piped(input)?;
         streams.iter().try_for_each(|stream| cell.entrust(stream))?;
-        started.process.job = Some(cell.start(order, streams.into()).await?);
+        started.process.job = Some(cell.start(order, outlet, streams.into()).await?);
         Ok(started)
     }
 }
@@ -150,6 +154,7 @@ impl Launch {
 async fn elsewhere(
     remote: Remote,
     order: Order,
+    outlet: Option<Outlet>,
     is_script: bool,
     attach: Attach,
 ) -> Result<Started, LaunchError> {
@@ -165,7 +170,7 @@ async fn elsewhere(
         Attach::Foreground => Box::new(Receiver::from_owned_fd(copy_of_stdin()?.into())?),
     };
     let ((stdout, out), (stderr, err)) = (pipe()?, pipe()?);
-    let order = remote::Order { argv, is_script, env, files, is_merged };
+    let order = remote::Order { argv, is_script, env, files, outlet, is_merged };
     let remote =
         Some(remote::Handle::start(remote, Errand { order, stdin, outputs: [out, err] }).await?);
     let process = Process {
@@ -178,6 +183,7 @@ async fn elsewhere(
 
 fn with_files(
     mut order: Order,
+    outlet: Option<Outlet>,
     folder: Option<PathBuf>,
     attach: Attach,
 ) -> Result<Started, LaunchError> {
@@ -185,8 +191,9 @@ fn with_files(
     order.env.extend(
         private.iter().flat_map(|private| CredentialFile::env(&order.files, &private.path)),
     );
+    let outlet = outlet.map(|one| one.open(outlet::listen()?, &mut order.env)).transpose()?;
     let mut started = on_host(&order.argv, &order.env, folder, attach)?;
-    started.process.files = private;
+    (started.process.files, started.process.outlet) = (private, outlet);
     Ok(started)
 }
 
@@ -216,7 +223,11 @@ fn on_host(
 }
 
 /// Starts a launcher that stands in for this process, and the command inside it.
-async fn in_place(plan: Plan, order: Order) -> Result<Started, LaunchError> {
+async fn in_place(
+    plan: Plan,
+    order: Order,
+    outlet: Option<Outlet>,
+) -> Result<Started, LaunchError> {
     let (cell, mut launcher) = Cell::in_place(plan)?;
     // Anything else could lead back to a file of the host's, by way of `/dev/stdin`.
     if !isatty(stdio::stdin()) {
@@ -225,7 +236,7 @@ async fn in_place(plan: Plan, order: Order) -> Result<Started, LaunchError> {
         launcher.stdin(copy);
     }
     let mut started = stand_in(launcher, Some(&cell), |error| cell.no_launcher(&error))?;
-    match Arc::new(cell).start(order, Vec::new()).await {
+    match Arc::new(cell).start(order, outlet, Vec::new()).await {
         Ok(job) => started.process.job = Some(job),
         // The launcher ends by itself, and collects its own child first.
         Err(error) => return started.process.wait().await.map_err(Into::into).and(Err(error)),

@@ -9,6 +9,7 @@ mod launch;
 pub mod local;
 #[expect(unsafe_code, reason = "the calls that have no safe wrapper")]
 mod os;
+mod outlet;
 mod output;
 mod process;
 pub mod remote;
@@ -18,6 +19,7 @@ pub use files::{CredentialFile, FILES_VARIABLE};
 pub use foreground::Interrupt;
 pub use launch::{Attach, Launch, LaunchError, Place, Started, same_file};
 pub use os::Reprieve;
+pub use outlet::{Connection, Outlet};
 pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};
 

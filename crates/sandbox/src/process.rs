@@ -8,6 +8,7 @@ use crate::{
     foreground::{Interrupt, Relayed},
     group::Group,
     local::Job,
+    outlet::Open,
     remote::Handle,
 };
 
@@ -54,6 +55,7 @@ pub struct Process {
     pub(crate) remote: Option<Handle>,
     pub(crate) signals: Option<Relayed>,
     pub(crate) files: Option<HostFolder>,
+    pub(crate) outlet: Option<Open>,
     pub(crate) stdin: Option<(pipe::Sender, io::Cursor<Vec<u8>>)>,
     pub(crate) exit: Option<Exit>,
 }

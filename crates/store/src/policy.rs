@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
 use crate::{
-    Approvals, Declared, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
+    Approvals, Declared, Egress, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
     gateway::some_endpoint,
     limits,
     settings::{self, table, tables},
@@ -35,6 +35,8 @@ pub struct Policy {
     sandboxes: BTreeMap<String, Sandbox>,
     #[serde(deserialize_with = "table")]
     limits: limits::Table,
+    #[serde(deserialize_with = "table")]
+    egress: Egress,
 }
 
 /// A `[pools.PROVIDER]` table.
@@ -76,6 +78,11 @@ pub enum Strategy {
 impl Strategy {
     /// All of them.
     pub const ALL: [Self; 4] = [Self::FillFirst, Self::RoundRobin, Self::Random, Self::LeastUsed];
+
+    /// Whether a pick depends on the picks before it.
+    pub fn counts_turns(self) -> bool {
+        matches!(self, Self::RoundRobin | Self::LeastUsed)
+    }
 
     /// Its name in `profile.toml`.
     pub fn name(self) -> &'static str {
@@ -175,6 +182,11 @@ impl Policy {
         &self.approvals
     }
 
+    /// Where its commands may connect, and where its keys may go.
+    pub fn egress(&self) -> &Egress {
+        &self.egress
+    }
+
     pub(crate) fn allows(&self, reference: &str) -> bool {
         self.refs.iter().flatten().any(|glob| glob.0.matches(reference))
     }
@@ -203,6 +215,7 @@ impl Policy {
             pass_env: self.pass_env.or_else(|| defaults.pass_env.clone()),
             refs: self.refs.or_else(|| defaults.refs.clone()),
             approvals: self.approvals.or(defaults.approvals.clone()),
+            egress: self.egress.or(defaults.egress.clone()),
             ..self
         }
     }

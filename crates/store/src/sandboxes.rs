@@ -109,6 +109,11 @@ impl Sandbox {
     pub fn has_network(&self) -> bool {
         self.network == Some(true)
     }
+
+    /// Whether the operator wrote `network = false`, which also shuts out the egress proxy.
+    pub fn is_shut(&self) -> bool {
+        self.network == Some(false)
+    }
 }
 
 /// `[sandbox]`: what holds for every local sandbox.

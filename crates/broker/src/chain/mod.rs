@@ -24,7 +24,9 @@ pub use self::{
     approver::{Alert, Approver, Decision, Refusal},
     installer::{InstallError, Installed},
 };
-use crate::{Broker, BrokerError, Masking, Profile, audit::Record, command, place::Site};
+use crate::{
+    Broker, BrokerError, Masking, Profile, audit::Record, command, outbound::Bindings, place::Site,
+};
 
 /// The chain, set up for one profile or none. Its settings and grants are those of when it was made.
 #[derive(Debug)]
@@ -34,6 +36,7 @@ pub struct Chain<'a> {
     approvals: &'a Approvals,
     context: Context,
     redactor: Redactor,
+    bindings: Option<&'a Bindings>,
     grants: Vec<Grant>,
     /// Masked, as it is everywhere.
     session: Option<String>,
@@ -145,11 +148,20 @@ impl Broker {
 
         let session = session.map(|session| redactor.redact_command(session.as_bytes()));
         grants.retain(|grant| grant.session.is_none() || grant.session == session);
-        Ok(Chain { broker: self, profile, approvals, context, redactor, grants, session })
+        Ok(Chain {
+            broker: self,
+            profile,
+            approvals,
+            context,
+            redactor,
+            bindings: None,
+            grants,
+            session,
+        })
     }
 }
 
-impl Chain<'_> {
+impl<'a> Chain<'a> {
     /// A verdict on `subject`, which is audited if there is a profile. Nothing is run but the
     /// scanner, and nobody is asked.
     ///
@@ -168,6 +180,43 @@ impl Chain<'_> {
             self.record(profile, action, self.masked(subject), &assessment)?;
         }
         Ok(assessment)
+    }
+
+    /// A verdict on a URL, by the rules of the egress proxy. Its name is looked up, and nothing is
+    /// fetched. It is audited if there is a profile.
+    ///
+    /// # Errors
+    ///
+    /// If a file under `block_files` cannot be used, or the audit log cannot be written.
+    pub fn check_url(&self, url: &str) -> Result<Assessment, BrokerError> {
+        let own = self
+            .profile
+            .map(|profile| Bindings::new(profile, &[], None, false))
+            .unwrap_or_default();
+        let policy =
+            self.profile.map_or(self.broker.profiles.defaults(), |profile| profile.policy());
+        let (guard, _) = self.broker.address_guard(policy, self.bindings.unwrap_or(&own))?;
+        let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
+        let denial = guard.judge(self.broker.outbound.proxy.network(), url).err();
+        let assessment = Assessment {
+            verdict: if denial.is_some() { Verdict::Deny } else { Verdict::Allow },
+            findings: Vec::from_iter(
+                denial.as_ref().map(|one| Finding::new(one.rule, mask(&one.reason), Level::Deny)),
+            ),
+            notes: Vec::new(),
+            rules: Vec::from_iter(denial.as_ref().map(|one| one.rule.into())),
+            decided_by: denial.map(|_| "rule"),
+            dumps_environment: false,
+        };
+        if let Some(profile) = self.profile {
+            self.record(profile, "check.url", mask(url), &assessment)?;
+        }
+        Ok(assessment)
+    }
+
+    /// Makes it the chain of a profile with these keys, which its redactor may not know.
+    pub(crate) fn bound_by(self, bindings: &'a Bindings) -> Self {
+        Self { bindings: Some(bindings), ..self }
     }
 
     /// Makes it the chain of a command that also gets `inherited`.
@@ -207,6 +256,7 @@ impl Chain<'_> {
         masked: String,
         assessment: &Assessment,
     ) -> Result<(), BrokerError> {
+        let masked = self.bindings.iter().fold(masked, |text, own| own.conceal(text));
         let (subject, session) = (Some(command::cut(masked)), self.session.clone());
         let record = Record { subject, session, ..self.broker.record(profile.name(), action) };
         self.broker.audit().append(&assessment.stamp(record))

@@ -213,7 +213,11 @@ impl<'a> Merge<'a> {
             let words: Vec<_> = items
                 .into_iter()
                 .map(|item| {
-                    item.as_str().map(String::from).or(item.as_integer().map(|n| n.to_string()))
+                    let other = item
+                        .as_integer()
+                        .map(|n| n.to_string())
+                        .or(item.as_bool().map(|is| is.to_string()));
+                    item.as_str().map(String::from).or(other)
                 })
                 .collect();
             Fingerprint::of_bytes(format!("{words:?}").as_bytes())

@@ -1,16 +1,21 @@
 //! What one caller may ask of one tenant.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
 
 use keyfold_core::Secret;
+use keyfold_egress::Session;
 use keyfold_guard::Subject;
-use keyfold_pool::{Answer, Lease, Pool, PoolError};
+use keyfold_pool::{Answer, Lease};
 use keyfold_redact::{Redactor, Report, Stream};
 use keyfold_store::{Limits, ProviderId};
 
-use super::{Tenant, Tutor, View, tenant::Leases};
+use super::{Tenant, Tutor, View};
 use crate::{
-    Admitted, Assessment, Broker, BrokerError, Request, audit::Record, locked, place::Site,
+    Admitted, Assessment, Broker, BrokerError, Chain, Request, audit::Record, locked,
+    outbound::Reporter, place::Site,
 };
 
 /// A tenant, for the holder of one token. All that is asked is audited under the token's id.
@@ -18,6 +23,8 @@ use crate::{
 pub struct Access {
     tenant: Arc<Tenant>,
     broker: Broker,
+    reads_secrets: bool,
+    session: Arc<OnceLock<Arc<Session>>>,
 }
 
 /// A redaction whose start has been recorded.
@@ -42,7 +49,37 @@ impl Redaction {
 impl Access {
     /// That of the token with this id.
     pub fn new(tenant: Arc<Tenant>, token: &str) -> Self {
-        Self { broker: tenant.broker.clone().with_token(token), tenant }
+        let broker = tenant.broker.clone().with_token(token);
+        Self { broker, tenant, reads_secrets: false, session: Arc::default() }
+    }
+
+    /// Says whether the holder may read secrets. Only then does its redactor know the keys that are
+    /// behind placeholders.
+    #[must_use]
+    pub fn reading_secrets(self, reads_secrets: bool) -> Self {
+        Self { reads_secrets, ..self }
+    }
+
+    /// Its session at the egress proxy. It never waits.
+    pub fn egress(&self) -> &Arc<Session> {
+        self.session.get_or_init(|| {
+            let (broker, profile) = (self.broker.clone(), self.tenant.name.clone());
+            self.tenant.session(Reporter { broker, profile, session: None, notes: Arc::default() })
+        })
+    }
+
+    /// What a client of that session needs: the proxy's certificate, and each variable's placeholder.
+    ///
+    /// # Errors
+    ///
+    /// If the profile did not load, or there is no certificate.
+    pub fn placeholders(
+        &self,
+        view: &View,
+    ) -> Result<(String, BTreeMap<String, String>), BrokerError> {
+        let hidden = self.tenant.bindings(view.content()?).keys.iter().filter(|key| key.is_hidden);
+        let all = hidden.map(|key| (key.name.clone(), key.placeholder.as_str().into())).collect();
+        Ok((self.broker.outbound.proxy.certificate()?, all))
     }
 
     /// The tenant.
@@ -52,7 +89,7 @@ impl Access {
 
     /// Whether the tenant's audit log is within its limit. It never waits.
     pub fn has_audit_room(&self, limits: &Limits) -> bool {
-        self.tenant.audit().has_room(limits.audit, self.tenant.shared.limits.audit)
+        self.tenant.has_audit_room(limits)
     }
 
     /// As [`Broker::record_trespass`]. It never waits.
@@ -71,7 +108,7 @@ impl Access {
     /// As [`Broker::secret`].
     pub fn secret(&self, view: &View, variable: &str) -> Result<Secret, BrokerError> {
         let content = view.content()?;
-        let redactor = || Ok(self.tenant.redactor(content));
+        let redactor = || Ok(self.tenant.redactor(content, true));
         self.broker.release_secret(
             &content.profile,
             variable,
@@ -83,7 +120,8 @@ impl Access {
     /// The tenant's redactor, if its index is in memory or is small enough to build at once. It never waits.
     pub fn ready_redactor(&self, view: &View) -> Option<Redactor> {
         let content = view.content.as_ref().ok()?;
-        content.redactor.get().or_else(|| content.is_small.then(|| self.tenant.redactor(content)))
+        let build = || content.is_small.then(|| self.tenant.redactor(content, self.reads_secrets));
+        self.tenant.slot(content, self.reads_secrets).get().or_else(build)
     }
 
     /// The tenant's redactor.
@@ -92,12 +130,12 @@ impl Access {
     ///
     /// If the profile did not load.
     pub fn redactor(&self, view: &View) -> Result<Redactor, BrokerError> {
-        view.content().map(|content| self.tenant.redactor(content))
+        view.content().map(|content| self.tenant.redactor(content, self.reads_secrets))
     }
 
     /// A tutor for a stream of this view's redactor.
     pub fn tutor(&self, view: &View) -> Tutor {
-        Tutor::since(self.tenant.clone(), view.number)
+        Tutor::since(self.tenant.clone(), view.number).seeing_all(self.reads_secrets)
     }
 
     /// Records that the tenant's `redactor` is to be used, and starts a stream. It never waits.
@@ -122,6 +160,28 @@ impl Access {
         subject: &Subject,
         session: Option<&str>,
     ) -> Result<Assessment, BrokerError> {
+        self.chain(view, session)?.check(subject)
+    }
+
+    /// A verdict on a URL, as the egress proxy would give it.
+    ///
+    /// # Errors
+    ///
+    /// As [`Chain::check_url`], and if the profile did not load.
+    pub fn check_url(
+        &self,
+        view: &View,
+        url: &str,
+        session: Option<&str>,
+    ) -> Result<Assessment, BrokerError> {
+        self.chain(view, session)?.check_url(url)
+    }
+
+    fn chain<'a>(
+        &'a self,
+        view: &'a View,
+        session: Option<&str>,
+    ) -> Result<Chain<'a>, BrokerError> {
         let content = view.content()?;
         let site = match self.broker.site(None, &content.profile, Some(&self.tenant))? {
             // Nothing would run there, and a verdict must not tell what files the host has.
@@ -133,10 +193,10 @@ impl Access {
         let chain = self.broker.chain_with(
             Some(&content.profile),
             session,
-            self.tenant.redactor(content),
+            self.tenant.redactor(content, false),
             &site,
         )?;
-        chain.taking_turns(Some(self.tenant.turn())).check(subject)
+        Ok(chain.bound_by(self.tenant.bindings(content)).taking_turns(Some(self.tenant.turn())))
     }
 
     /// Puts a command of the tenant's through the guard chain. It is confined unless the settings
@@ -156,7 +216,7 @@ impl Access {
     ///
     /// As [`Pool::lease`], and if the audit log cannot be written.
     pub fn lease(&self, view: &View, provider: &ProviderId) -> Result<Lease, BrokerError> {
-        let leases = self.leases(view, provider)?;
+        let leases = self.tenant.leases(view, provider)?;
         let lease = leases.pool.lease()?;
         // The pool reads by name, which a new profile may have taken since the view was made.
         let view = self.tenant.load();
@@ -179,26 +239,11 @@ impl Access {
         id: &str,
         answer: &Answer,
     ) -> Result<(), BrokerError> {
-        let (leases, name) = (self.leases(view, provider)?, self.tenant.name());
+        let (leases, name) = (self.tenant.leases(view, provider)?, self.tenant.name());
         let Some(lease) = locked(&leases.latest).get(id).cloned() else {
             return self.broker.report_key(name, provider, id, answer).map(drop);
         };
         leases.pool.report(&lease, answer)?;
         self.broker.changed(name, "auth.report", Some(&format!("{provider} {id}")))
-    }
-
-    fn leases(&self, view: &View, provider: &ProviderId) -> Result<Arc<Leases>, BrokerError> {
-        let rosters = &view.content()?.profile.rosters;
-        if !rosters.iter().any(|roster| roster.provider == *provider && !roster.members.is_empty())
-        {
-            locked(&self.tenant.pools).remove(provider);
-            return Err(PoolError::NoSuchEntry { provider: provider.clone() }.into());
-        }
-        if let Some(leases) = locked(&self.tenant.pools).get(provider) {
-            return Ok(leases.clone());
-        }
-        let pool = Pool::open(self.broker.pools(self.tenant.name()), provider)?;
-        let leases = Arc::new(Leases { pool, latest: Mutex::default() });
-        Ok(locked(&self.tenant.pools).entry(provider.clone()).or_insert(leases).clone())
     }
 }

@@ -6,6 +6,7 @@
 mod access;
 mod accounts;
 mod cells;
+mod outbound;
 mod redactors;
 mod tenant;
 mod tutor;

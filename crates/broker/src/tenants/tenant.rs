@@ -3,15 +3,16 @@
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
 use keyfold_core::{ProfileName, Scope, Secret};
+use keyfold_egress::{Rules, Usage};
 use keyfold_guard::Turn;
-use keyfold_pool::{Lease, Pool};
+use keyfold_pool::{Lease, Pool, PoolError};
 use keyfold_redact::Redactor;
 use keyfold_sandbox::{
     local::{Cell, Plan},
@@ -20,7 +21,13 @@ use keyfold_sandbox::{
 use keyfold_store::{Limits, ProviderId, RandomId, StoreError, Watch};
 
 use super::{Shared, redactors::Slot};
-use crate::{Broker, BrokerError, Profile, audit::AuditLog, locked, run};
+use crate::{
+    Broker, BrokerError, Profile,
+    audit::AuditLog,
+    locked,
+    outbound::{Bindings, Ruling},
+    run,
+};
 
 /// How often references and other programs' logins are read again, since nothing announces those.
 const REREAD: Duration = Duration::from_secs(60);
@@ -42,16 +49,17 @@ pub struct Tenant {
     view: Mutex<Option<Arc<View>>>,
     /// Held through a load, so that there is one at a time.
     memory: Mutex<Memory>,
-    pub(super) pools: Mutex<HashMap<ProviderId, Arc<Leases>>>,
+    pools: Mutex<HashMap<ProviderId, Arc<Leases>>>,
     opening_cell: Mutex<()>,
     turn: Arc<Turn>,
+    traffic: Arc<Usage>,
     /// How many views it has had.
     pub(super) loads: AtomicU64,
 }
 
 #[derive(Debug)]
 pub(super) struct Leases {
-    pub(super) pool: Pool,
+    pub(super) pool: Arc<Pool>,
     /// The last of each entry, so that a report blames the value that was handed out.
     pub(super) latest: Mutex<HashMap<String, Lease>>,
 }
@@ -60,9 +68,19 @@ pub(super) struct Leases {
 struct Memory {
     /// As it last loaded.
     profile: Option<Arc<Profile>>,
-    retired: VecDeque<(String, Secret, Instant)>,
+    retired: VecDeque<Retired>,
     /// The most bytes that it has had masked.
     largest: usize,
+}
+
+/// A value that has left the profile.
+#[derive(Clone, Debug)]
+struct Retired {
+    name: String,
+    value: Secret,
+    since: Instant,
+    /// Whether it was behind a placeholder. It may still work, so it must not be guessed either.
+    was_hidden: bool,
 }
 
 /// Whether a tenant may be served.
@@ -90,13 +108,24 @@ pub struct View {
 }
 
 #[derive(Debug)]
-pub(super) struct Content {
-    pub(super) profile: Arc<Profile>,
+pub(crate) struct Content {
+    pub(crate) profile: Arc<Profile>,
     pub(super) scope: Scope,
-    retired: Vec<(String, Secret)>,
-    pub(super) redactor: Arc<Slot>,
+    retired: Vec<Retired>,
+    /// One for what its commands are given, and one for all.
+    redactors: [Arc<Slot>; 2],
+    bindings: OnceLock<Arc<Bindings>>,
+    pub(super) ruling: Mutex<Option<Arc<Ruling>>>,
     /// Whether its index is built sooner than another thread could be woken to build it.
     pub(super) is_small: bool,
+}
+
+impl Content {
+    /// Those of the egress proxy, if they have been made and their list files are unchanged.
+    pub(super) fn rules(&self) -> Option<Arc<Rules>> {
+        let ruling = locked(&self.ruling).clone()?;
+        ruling.current()
+    }
 }
 
 impl View {
@@ -124,7 +153,7 @@ impl View {
         self.is_news.swap(false, Ordering::Relaxed)
     }
 
-    pub(super) fn content(&self) -> Result<&Content, BrokerError> {
+    pub(crate) fn content(&self) -> Result<&Content, BrokerError> {
         self.content.as_ref().map_err(|cause| BrokerError::Broken(cause.clone()))
     }
 
@@ -145,6 +174,7 @@ impl Tenant {
         Self {
             name,
             id,
+            traffic: Usage::within(broker.outbound.usage.clone()).into(),
             broker,
             shared,
             view: Mutex::default(),
@@ -240,7 +270,8 @@ impl Tenant {
             }
             Err(_) => (self.limits(), Some(RETRY)),
         };
-        let content = loaded.map(|profile| memory.replace(profile.into())).map_err(Arc::new);
+        let content =
+            loaded.map(|profile| memory.replace(profile.into(), self.id)).map_err(Arc::new);
         let expires = lasts.map(|lasts| Instant::now() + lasts);
         let cause =
             |content: &Result<_, Arc<BrokerError>>| content.as_ref().err().map(ToString::to_string);
@@ -255,27 +286,62 @@ impl Tenant {
         current.insert(view).clone()
     }
 
-    pub(super) fn redactor(&self, content: &Content) -> Redactor {
-        if let Some(redactor) = content.redactor.get() {
+    pub(crate) fn bindings<'a>(&self, content: &'a Content) -> &'a Arc<Bindings> {
+        content.bindings.get_or_init(|| bind(&content.profile, self.id).into())
+    }
+
+    /// With nothing hidden, one redactor serves both.
+    pub(super) fn slot<'a>(&self, content: &'a Content, sees_all: bool) -> &'a Arc<Slot> {
+        let hides = || {
+            !self.bindings(content).hidden.is_empty()
+                || content.retired.iter().any(|one| one.was_hidden)
+        };
+        &content.redactors[usize::from(sees_all && hides())]
+    }
+
+    /// Unless it `sees_all`, it knows no key that is behind a placeholder.
+    pub(crate) fn redactor(&self, content: &Content, sees_all: bool) -> Redactor {
+        let slot = self.slot(content, sees_all);
+        if let Some(redactor) = slot.get() {
             return redactor;
         }
         let builder = run::teach_all(&content.profile, &run::inherited(&content.profile, false));
-        let builder = content
-            .retired
-            .iter()
-            .fold(builder, |builder, (name, value)| builder.secret(name, value));
-        self.shared.redactors.keep(&content.redactor, builder.build())
-    }
-
-    pub(crate) fn loaded(&self) -> Result<(Arc<Profile>, Redactor), BrokerError> {
-        let view = self.load();
-        view.content().map(|content| (content.profile.clone(), self.redactor(content)))
+        let retired = content.retired.iter().filter(|one| sees_all || !one.was_hidden);
+        let builder = retired.fold(builder, |builder, one| builder.secret(&one.name, &one.value));
+        self.shared.redactors.keep(slot, self.bindings(content).teach(builder, sees_all).build())
     }
 
     /// That of the latest view, current or not.
-    pub(super) fn latest_redactor(&self) -> Option<Redactor> {
+    pub(super) fn latest_redactor(&self, sees_all: bool) -> Option<Redactor> {
         let view = locked(&self.view).clone()?;
-        view.content.as_ref().ok().map(|content| self.redactor(content))
+        view.content.as_ref().ok().map(|content| self.redactor(content, sees_all))
+    }
+
+    pub(super) fn leases(
+        &self,
+        view: &View,
+        provider: &ProviderId,
+    ) -> Result<Arc<Leases>, BrokerError> {
+        let rosters = &view.content()?.profile.rosters;
+        if !rosters.iter().any(|roster| roster.provider == *provider && !roster.members.is_empty())
+        {
+            locked(&self.pools).remove(provider);
+            return Err(PoolError::NoSuchEntry { provider: provider.clone() }.into());
+        }
+        if let Some(leases) = locked(&self.pools).get(provider) {
+            return Ok(leases.clone());
+        }
+        let pool = Pool::open(self.broker.pools(&self.name), provider)?.into();
+        let leases = Arc::new(Leases { pool, latest: Mutex::default() });
+        Ok(locked(&self.pools).entry(provider.clone()).or_insert(leases).clone())
+    }
+
+    pub(crate) fn traffic(&self) -> &Arc<Usage> {
+        &self.traffic
+    }
+
+    pub(super) fn has_audit_room(&self, limits: &Limits) -> bool {
+        self.audit().has_room(limits.audit, self.shared.limits.audit)
     }
 
     pub(crate) fn cell(&self, plan: Plan) -> Result<Arc<Cell>, BrokerError> {
@@ -311,40 +377,47 @@ impl Tenant {
     }
 }
 
+/// Under the gateway, placeholders are the default.
+fn bind(profile: &Profile, id: RandomId) -> Bindings {
+    Bindings::new(profile, &run::inherited(profile, false), Some(id), true)
+}
+
 impl Memory {
     /// Takes in the profile as it is now, and retires the values that it no longer has.
-    fn replace(&mut self, profile: Arc<Profile>) -> Content {
+    fn replace(&mut self, profile: Arc<Profile>, id: RandomId) -> Content {
         let masked = profile.masked();
         let own_bytes: usize = masked.iter().map(|(_, value)| value.expose().len()).sum();
         self.largest = self.largest.max(own_bytes);
         if let Some(old) = self.profile.replace(profile.clone()) {
-            let retired = self.retired.iter().map(|(_, value, _)| value);
+            let retired = self.retired.iter().map(|one| &one.value);
             let known: Vec<_> =
                 profile.valued().map(|(_, value)| value).chain(retired).cloned().collect();
             let known = known.iter().chain(masked.iter().map(|(_, value)| value));
             let known: HashSet<_> = known.map(Secret::expose).collect();
             let gone =
                 old.masked().into_iter().filter(|(_, value)| !known.contains(value.expose()));
-            self.retired.extend(gone.map(|(name, value)| (name.to_owned(), value, Instant::now())));
+            let bindings = std::cell::LazyCell::new(|| bind(&old, id));
+            self.retired.extend(gone.map(|(name, value)| Retired {
+                was_hidden: bindings.disguise(&value).expose() != value.expose(),
+                name: name.into(),
+                value,
+                since: Instant::now(),
+            }));
         }
-        let mut bytes: usize = self.retired.iter().map(|(_, value, _)| value.expose().len()).sum();
+        let mut bytes: usize = self.retired.iter().map(|one| one.value.expose().len()).sum();
         let is_due = |since: &Instant, bytes| {
             bytes > RETIRED_BYTES.max(2 * self.largest) || since.elapsed() > RETIREMENT
         };
-        while let Some((_, value, _)) =
-            self.retired.pop_front_if(|(.., since)| is_due(since, bytes))
-        {
-            bytes -= value.expose().len();
+        while let Some(oldest) = self.retired.pop_front_if(|one| is_due(&one.since, bytes)) {
+            bytes -= oldest.value.expose().len();
         }
         let own = profile.active().map(|(variable, value)| (variable.name.clone(), value.clone()));
         Content {
             scope: Scope::new(profile.name().clone(), own),
-            retired: self
-                .retired
-                .iter()
-                .map(|(name, value, _)| (name.clone(), value.clone()))
-                .collect(),
-            redactor: Arc::default(),
+            retired: self.retired.iter().cloned().collect(),
+            redactors: Default::default(),
+            bindings: OnceLock::new(),
+            ruling: Mutex::default(),
             is_small: own_bytes + bytes <= SMALL_BYTES,
             profile: profile.clone(),
         }

@@ -11,6 +11,8 @@ use super::Tenant;
 pub struct Tutor {
     tenant: Arc<Tenant>,
     taught: u64,
+    /// Whether the stream may know keys that are behind placeholders.
+    sees_all: bool,
 }
 
 impl Tutor {
@@ -20,7 +22,11 @@ impl Tutor {
     }
 
     pub(super) fn since(tenant: Arc<Tenant>, taught: u64) -> Self {
-        Self { tenant, taught }
+        Self { tenant, taught, sees_all: false }
+    }
+
+    pub(crate) fn seeing_all(self, sees_all: bool) -> Self {
+        Self { sees_all, ..self }
     }
 
     /// Call it after reading input and before feeding it. No value is handed out before it is
@@ -30,9 +36,10 @@ impl Tutor {
         if std::mem::replace(&mut self.taught, loads) == loads {
             return;
         }
-        let (tenant, lesson) = (self.tenant.clone(), stream.lesson());
+        let (tenant, lesson, sees_all) = (self.tenant.clone(), stream.lesson(), self.sees_all);
         let prepared =
-            keyfold_core::spawn_blocking(move || lesson.of(&tenant.latest_redactor()?)).await;
+            keyfold_core::spawn_blocking(move || lesson.of(&tenant.latest_redactor(sees_all)?))
+                .await;
         if let Some(lesson) =
             prepared.expect("input must not be fed to a stream that was not taught")
         {

@@ -13,7 +13,7 @@ use crate::{
     problem::Problem,
 };
 
-/// Exactly one of `command`, `argv`, `code`, `read` and `write`. Paths are the sandbox's.
+/// Exactly one of `command`, `argv`, `code`, `url`, `read` and `write`. Paths are the sandbox's.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"command": "git reset --hard"})))]
@@ -26,6 +26,8 @@ pub(crate) struct Check {
     code: Option<String>,
     /// Its language: `python` (the default), `javascript`, `ruby`, `perl`, `php`, `awk`, `sql` or `shell`.
     language: Option<String>,
+    /// A URL that would be fetched.
+    url: Option<String>,
     /// A path that a file tool would read.
     read: Option<String>,
     /// A path that a file tool would write.
@@ -34,13 +36,13 @@ pub(crate) struct Check {
     session: Option<String>,
 }
 
-/// Judge a command, a script or a path, and run nothing
+/// Judge a command, a script, a URL or a path, and run nothing
 #[utoipa::path(post, path = "/v1/check", request_body = Check, responses((status = OK, description = "The verdict", body = Assessment)))]
 pub(crate) async fn check(
     caller: Caller,
     Given(check, _held): Given<Check>,
 ) -> Result<Json<Assessment>, Problem> {
-    let Check { command, argv, code, language, read, write, session } = check;
+    let Check { command, argv, code, language, url, read, write, session } = check;
     super::check_session(session.as_deref())?;
     let code = code.map(|source| match language.as_deref().unwrap_or("python") {
         "shell" => Ok(Subject::Script(source)),
@@ -56,15 +58,18 @@ pub(crate) async fn check(
         read.map(Subject::Read),
         write.map(Subject::Write),
     ];
-    let mut given = given.into_iter().flatten();
+    let mut given = given.into_iter().flatten().map(Ok).chain(url.map(Err));
     let (Some(subject), None) = (given.next(), given.next()) else {
         return Err(Problem::bad(
-            "give exactly one of `command`, `argv`, `code`, `read` and `write`",
+            "give exactly one of `command`, `argv`, `code`, `url`, `read` and `write`",
         ));
     };
     let judge = move |caller: &Caller| {
         let (access, view) = caller.tenant();
-        access.check(view, &subject, session.as_deref())
+        match subject {
+            Ok(subject) => access.check(view, &subject, session.as_deref()),
+            Err(url) => access.check_url(view, &url, session.as_deref()),
+        }
     };
     caller.blocking(judge).await.map(Json)
 }

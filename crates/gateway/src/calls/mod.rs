@@ -1,6 +1,7 @@
 //! A tenant's calls.
 
 pub(crate) mod check;
+pub(crate) mod egress;
 mod events;
 pub(crate) mod exec;
 pub(crate) mod keys;

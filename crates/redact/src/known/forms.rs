@@ -12,6 +12,8 @@ use crate::{classify::scheme_end, noise::visible, patterns::vendor_prefix, shape
 
 /// Longer forms are cut into overlapping slices, which bounds the hold-back.
 const MAX_FORM: usize = 1024;
+/// No slice is longer.
+pub(crate) const MAX_SLICE: usize = MAX_FORM + 2 * MIN_PIECE;
 /// A longer value's encodings are wrapped, and line numbers or `\n` may come between their lines.
 const ONE_LINE: usize = 45;
 /// A stretch of base64 shorter than this would turn up in unrelated data.
@@ -31,7 +33,7 @@ pub(crate) enum Spelling {
 
 impl Spelling {
     #[inline]
-    pub(super) fn accepts(self, expected: u8, byte: u8) -> bool {
+    pub(crate) fn accepts(self, expected: u8, byte: u8) -> bool {
         match self {
             Self::Exact => byte == expected,
             Self::AnyCase => byte.eq_ignore_ascii_case(&expected),
@@ -100,11 +102,21 @@ impl Drop for Wiped {
 pub(crate) struct Forms {
     pub(crate) list: Vec<Form>,
     arena: Wiped,
+    keeps_space: bool,
 }
 
 impl Forms {
     pub(crate) fn of<'a>(values: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
-        let mut forms = Self::default();
+        Self::default().with(values)
+    }
+
+    /// The same, with their white space.
+    pub(crate) fn verbatim<'a>(values: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        Self { keeps_space: true, ..Self::default() }.with(values)
+    }
+
+    fn with<'a>(self, values: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let mut forms = self;
         forms.arena.room(values.clone().map(|value| 7 * value.len() + 16).sum());
         forms.list.reserve(5 * values.clone().count());
         for (name, value) in (0..).zip(values) {
@@ -166,8 +178,9 @@ impl Forms {
     }
 
     fn add_text(&mut self, text: &[u8], form: Form) {
+        let keeps_space = self.keeps_space;
         self.add(text.len(), form, |arena| {
-            if text.iter().all(u8::is_ascii_graphic) {
+            if keeps_space || text.iter().all(u8::is_ascii_graphic) {
                 arena.extend_from_slice(text);
             } else {
                 arena.extend(visible(text).filter(|&b| !is_space(b)));

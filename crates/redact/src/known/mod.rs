@@ -14,12 +14,12 @@ mod tails;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-pub(crate) use self::index::{Index, Secrets};
-use self::{dense::Dense, extend::Outcome};
 #[cfg(test)]
+pub(crate) use self::extend::{MAX_SPACE, MIN_FRAGMENT};
+use self::{dense::Dense, extend::Outcome};
 pub(crate) use self::{
-    extend::{MAX_SPACE, MIN_FRAGMENT},
-    forms::{Forms, Spelling},
+    forms::{Form, Forms, MAX_SLICE, Spelling},
+    index::{Index, Secrets},
 };
 use crate::findings::Findings;
 

@@ -22,13 +22,11 @@ use fearless_simd::{Level, dispatch};
 
 #[cfg(test)]
 pub(crate) use self::token::tests::examples;
+pub use self::token::vendor_prefix;
+pub(crate) use self::url::{query_secrets, userinfo_secret};
 use self::{
     scan::{Hit, Input, Rest, Scan, Stop},
     triggers::{Trigger, Triggers},
-};
-pub(crate) use self::{
-    token::vendor_prefix,
-    url::{query_secrets, userinfo_secret},
 };
 use crate::findings::Findings;
 

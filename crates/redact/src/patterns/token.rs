@@ -82,7 +82,7 @@ fn formats_at(text: &[u8]) -> impl Iterator<Item = &'static Format> {
 }
 
 /// The length of the vendor's prefix that `value` starts with, if any.
-pub(crate) fn vendor_prefix(value: &[u8]) -> usize {
+pub fn vendor_prefix(value: &[u8]) -> usize {
     let mut prefixes = formats_at(value).map(|format| format.prefix.as_bytes());
     prefixes.find(|prefix| value.starts_with(prefix)).map_or(0, <[u8]>::len)
 }

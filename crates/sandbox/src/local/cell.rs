@@ -26,7 +26,7 @@ use super::{
     wire::{self, Order, Report, Setup},
     workspace,
 };
-use crate::{CredentialFile, Exit, LaunchError, os};
+use crate::{CredentialFile, Exit, LaunchError, Outlet, os, outlet::Open};
 
 /// One profile's sandbox, ready for any number of commands. It ends with its last command once it
 /// is dropped, and at once if this process dies.
@@ -51,6 +51,7 @@ pub(crate) struct Job {
     /// Whether it was ended for filling its workspace.
     pub(crate) is_full: bool,
     cell: Arc<Cell>,
+    _outlet: Option<Open>,
 }
 
 impl Cell {
@@ -130,6 +131,7 @@ impl Cell {
     pub(crate) async fn start(
         self: Arc<Self>,
         mut order: Order,
+        outlet: Option<Outlet>,
         streams: Vec<OwnedFd>,
     ) -> Result<Job, LaunchError> {
         order.env.extend(CredentialFile::env(&order.files, FILES.as_ref()));
@@ -140,14 +142,21 @@ impl Cell {
         drop((theirs, streams));
         ours.set_nonblocking(true)?;
         let ours = UnixStream::from_std(ours)?;
-        let init = ours
-            .async_io(Interest::READABLE, || wire::receive(&ours))
-            .await
-            .unwrap_or_default()
-            .pop();
+        let sent = ours.async_io(Interest::READABLE, || wire::receive(&ours)).await;
+        let mut sent = sent.unwrap_or_default().into_iter();
+        let (init, port) = (sent.next(), sent.next());
+        let _outlet = match (outlet.filter(|_| init.is_some()), port) {
+            (Some(outlet), Some(port)) => Some(outlet.open(port.into(), &mut order.env)?),
+            (Some(_), None) => {
+                return Err(LaunchError::Unavailable(
+                    "its sandbox has no free port for the proxy".into(),
+                ));
+            }
+            (None, _) => None,
+        };
         let socket = BufReader::with_capacity(256, ours);
         let mut job =
-            Job { socket, init, line: Vec::new(), exit: None, is_full: false, cell: self };
+            Job { socket, init, line: Vec::new(), exit: None, is_full: false, cell: self, _outlet };
         // One that refuses need not read the order, and its report says why.
         let _ = job.socket.write_all(&order.encode()).await;
         match job.next().await {

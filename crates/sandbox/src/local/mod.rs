@@ -10,7 +10,7 @@ mod cgroup;
 #[cfg(target_os = "linux")]
 mod inside;
 mod plan;
-mod wire;
+pub(crate) mod wire;
 mod workspace;
 
 use std::process::ExitCode;
@@ -26,11 +26,15 @@ pub(crate) use self::{cell::Job, wire::Order};
 /// The launcher's first argument.
 const VERB: &str = "__sandbox";
 
-/// If this process was started as a [`Plan`]'s launcher, does that job and returns how it went. Call
+/// If this process was started as a [`Plan`]'s launcher, or in a container, does that job and returns how it went. Call
 /// it first in `main`, before there is a second thread.
 pub fn serve_as_launcher() -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
-    let control = args.next().filter(|verb| verb == VERB).and(args.next())?;
+    let (verb, control) = args.next().zip(args.next())?;
+    if verb == crate::remote::USHER {
+        return Some(crate::remote::usher(control.as_ref()));
+    }
+    (verb == VERB).then_some(())?;
     let control = control.to_str()?.parse().ok()?;
     #[cfg(target_os = "linux")]
     return Some(if inside::keep(control).is_ok() { ExitCode::SUCCESS } else { 125.into() });

@@ -2,7 +2,7 @@
 //!
 //! The control socket carries the [`Setup`], and then one byte with descriptors for each job. The
 //! first descriptor is the job's own socket, which carries the [`Order`] in, and out one byte
-//! with the init's pidfd and then [`Report`]s.
+//! with the init's pidfd and a port on the cell's loopback, and then [`Report`]s.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use std::{
@@ -91,7 +91,7 @@ impl Order {
 }
 
 /// Sends one byte, with up to four descriptors.
-pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub(crate) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(descriptors));
@@ -100,7 +100,7 @@ pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Res
 }
 
 /// The descriptors that came with the next byte; none at the end.
-pub(super) fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+pub(crate) fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     #[cfg(target_os = "linux")]
     const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]

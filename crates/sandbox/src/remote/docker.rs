@@ -31,7 +31,7 @@ use tokio::{
 use super::{
     Channel, Ledger, Remote,
     ledger::{Hold, Turn},
-    protocol,
+    outlet, protocol,
 };
 use crate::local::{HOME, WORKSPACE};
 
@@ -67,6 +67,9 @@ pub struct Container {
     pub mounts: Vec<(PathBuf, bool)>,
     /// Whether the image's own files may be changed.
     pub writable_root: bool,
+    /// If its commands get an outlet: a program that calls
+    /// [`serve_as_launcher`](crate::local::serve_as_launcher), to be mounted in it.
+    pub usher: Option<PathBuf>,
     /// Bytes of memory, which its writable folders count towards.
     pub memory: u64,
     /// Processes and threads.
@@ -207,6 +210,10 @@ pub(super) async fn open(
 }
 
 impl Link {
+    pub(super) fn ways(&self) -> PathBuf {
+        self.ledger.ways(&self.hold.record)
+    }
+
     async fn reach(
         &mut self,
         remote: &Remote,
@@ -306,7 +313,11 @@ impl Link {
                 })
                 .await?;
         }
-        let body = ContainerCreateBody {
+        let usher = match &container.usher {
+            Some(program) => outlet::mounts(program, &self.ways()).await?,
+            None => Vec::new(),
+        };
+        let body = |usher| ContainerCreateBody {
             image: Some(container.image.clone()),
             user: container.user.clone(),
             entrypoint: Some(shell()),
@@ -319,16 +330,19 @@ impl Link {
                 test: Some(vec!["NONE".into()]),
                 ..Default::default()
             }),
-            host_config: Some(confinement(container, name)),
-            labels,
+            host_config: Some(confinement(container, name, usher)),
+            labels: labels.clone(),
             ..Default::default()
         };
-        self.docker
-            .create_container(
-                Some(CreateContainerOptions { name: Some(name.into()), ..Default::default() }),
-                body,
-            )
-            .await?;
+        let options =
+            Some(CreateContainerOptions { name: Some(name.into()), ..Default::default() });
+        match self.docker.create_container(options.clone(), body(&usher)).await {
+            // A daemon elsewhere does not have our paths, and its containers get no outlet.
+            Err(error) if status(&error) == Some(400) && !usher.is_empty() => {
+                self.docker.create_container(options, body(&[])).await?
+            }
+            created => created?,
+        };
         let streams = self.attach(name).await?;
         self.docker.start_container(name, None).await.map(|_| streams)
     }
@@ -348,19 +362,24 @@ fn shell() -> Vec<String> {
     ["sh", "-c", protocol::LOOP].map(Into::into).into()
 }
 
-fn confinement(container: &Container, name: &str) -> HostConfig {
+fn confinement(container: &Container, name: &str, usher: &[(PathBuf, String)]) -> HostConfig {
     let memory = Some(container.memory as i64);
     let in_memory = |path: &str| {
         (path.into(), format!("rw,exec,nosuid,nodev,mode=1777,size={}", container.memory))
     };
     let is_mounted = |path: &&str| container.mounts.iter().any(|(own, _)| own == *path);
-    let mount = |(path, is_writable): &(PathBuf, bool)| Mount {
+    let mount = |path: &PathBuf, target: String, is_writable: bool| Mount {
         typ: Some(MountType::BIND),
         source: Some(path.display().to_string()),
-        target: Some(path.display().to_string()),
+        target: Some(target),
         read_only: Some(!is_writable),
         ..Default::default()
     };
+    let own = container
+        .mounts
+        .iter()
+        .map(|(path, writes)| mount(path, path.display().to_string(), *writes));
+    let usher = usher.iter().map(|(path, target)| mount(path, target.clone(), false));
     HostConfig {
         auto_remove: Some(true),
         cap_drop: Some(vec!["ALL".into()]),
@@ -375,7 +394,7 @@ fn confinement(container: &Container, name: &str) -> HostConfig {
                 .map(in_memory)
                 .collect(),
         ),
-        mounts: Some(container.mounts.iter().map(mount).collect()),
+        mounts: Some(own.chain(usher).collect()),
         memory,
         memory_swap: memory,
         pids_limit: Some((container.processes + OWN_PROCESSES) as i64),

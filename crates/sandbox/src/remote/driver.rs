@@ -107,15 +107,21 @@ async fn conduct(
         }
         () = given_up() => return None,
     };
-    let (mut mouth, mut ears, link) = match reached {
+    let (mut mouth, mut ears, mut link) = match reached {
         Ok(reached) => reached,
         Err(reason) => return began.send(Err(reason)).ok().and(None),
     };
     let mut code = None;
     let talk = async {
         let mut last: &[u8] = b"k_clear\n";
-        if began.send(Ok(())).is_ok() {
-            say(&mut mouth, &errand.order.line(job)).await?;
+        let way = match errand.order.outlet.clone() {
+            Some(outlet) => link.lead(job, outlet).await.map(Some),
+            None => Ok(None),
+        };
+        let verdict = way.as_ref().map(drop).map_err(Clone::clone);
+        if let (Ok(()), Ok(way)) = (began.send(verdict), way) {
+            let port = way.as_ref().map(|way| &*way.script);
+            say(&mut mouth, &errand.order.line(job, port)).await?;
             let (own, is_owed) = follow(&mut mouth, &mut ears, errand, orders, killed).await?;
             (code, last) = (Some(own), if is_owed { &b": owed\n"[..] } else { b":\n" });
         }

@@ -172,7 +172,13 @@ impl Ledger {
         self.folder.join(format!("{key}.json")).exists()
     }
 
+    /// The folder of its commands' sockets for the egress proxy.
+    pub(super) fn ways(&self, record: &Record) -> PathBuf {
+        self.folder.join(format!("{}.ways", record.key))
+    }
+
     pub(super) fn forget(&self, record: &Record) {
+        let _ = fs::remove_dir_all(self.ways(record));
         for ending in ["guests", "ssh", "turn", "json"] {
             // The next sweep finds one that stays.
             let _ = fs::remove_file(self.folder.join(format!("{}.{ending}", record.key)));

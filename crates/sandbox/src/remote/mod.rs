@@ -6,6 +6,7 @@
 mod docker;
 mod driver;
 mod ledger;
+mod outlet;
 mod protocol;
 mod ssh;
 
@@ -22,6 +23,7 @@ pub use self::{
 };
 pub(crate) use self::{
     driver::{Errand, Handle},
+    outlet::{USHER, usher},
     protocol::Order,
 };
 
@@ -91,6 +93,15 @@ impl Remote {
 }
 
 impl Link {
+    /// Leads the far end to `outlet`. The error is a sentence for a person.
+    async fn lead(&mut self, job: &str, outlet: crate::Outlet) -> Result<outlet::Way, String> {
+        let way = match self {
+            Self::Docker(link) => outlet::Way::ushered(&link.ways(), job, outlet),
+            Self::Ssh(link) => link.forward(job, outlet).await,
+        };
+        way.map_err(|error| format!("the sandbox cannot be led to the egress proxy: {error}"))
+    }
+
     /// `is_clean` says that the agent has cleared the job away.
     async fn close(self, is_clean: bool) {
         match self {

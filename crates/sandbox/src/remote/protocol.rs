@@ -5,7 +5,7 @@ use std::{collections::HashSet, ffi::OsString, io, os::unix::ffi::OsStrExt};
 use keyfold_core::{Secret, dotenv::is_variable_name};
 use zeroize::Zeroizing;
 
-use crate::{CredentialFile, digest, files};
+use crate::{CredentialFile, Outlet, digest, files};
 
 /// Evaluates what keyfold sends. It has no character that any login shell reads inside quotes.
 pub(super) const LOOP: &str = r#"while IFS= read -r k_line; do eval "$k_line"; done"#;
@@ -109,6 +109,7 @@ pub(crate) struct Order {
     pub(crate) is_script: bool,
     pub(crate) env: Vec<(OsString, Secret)>,
     pub(crate) files: Vec<CredentialFile>,
+    pub(crate) outlet: Option<Outlet>,
     /// Whether its errors go to its output.
     pub(crate) is_merged: bool,
 }
@@ -116,15 +117,21 @@ pub(crate) struct Order {
 impl Order {
     /// The line that runs it. The shell that reads the inner script has the job's folder, the files'
     /// folder, the shell, the umask, the starting folder and the shell's option for arguments.
-    pub(super) fn line(&self, job: &str) -> Line {
+    /// `port` is shell text that finds the port of its outlet.
+    pub(super) fn line(&self, job: &str, port: Option<&str>) -> Line {
         let words = self
             .argv
             .iter()
             .map(|word| word.len())
             .chain(self.env.iter().map(|(name, value)| name.len() + value.expose().len()));
-        let room = words.map(|len| 4 * len + 32).sum::<usize>() + 4096 * (1 + self.files.len());
+        let room = words.map(|len| 4 * len + 32).sum::<usize>() + 4096 * (2 + self.files.len());
         let mut script = Zeroizing::new(Vec::with_capacity(room));
         script.extend(b"echo $$ >\"$1/pid\"; umask \"$4\"; [ -z \"$5\" ] || cd \"$5\"\n");
+        if let Some((outlet, port)) = self.outlet.as_ref().zip(port) {
+            let url = String::from_utf8_lossy(&outlet.url()).into_owned();
+            let variables = Outlet::VARIABLES.map(|name| format!(" {name}={url}$k_port")).concat();
+            script.extend(format!("{port} && export{variables}\n").bytes());
+        }
         // `command` keeps a name that this shell reserves from ending it.
         let mut export = |name: &str, start: &str, value: &[u8]| {
             script.extend(format!("command export {name}={start}").bytes());

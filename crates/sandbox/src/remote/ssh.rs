@@ -22,8 +22,10 @@ use tokio_util::io::ReaderStream;
 use super::{
     Channel, Ledger, Record, Remote,
     ledger::{Hold, Turn},
+    outlet::Way,
     protocol,
 };
+use crate::Outlet;
 
 /// These overrule the user's own settings: nothing is trusted unseen, asked, or lent to the far end.
 const OPTIONS: [&str; 12] = [
@@ -40,6 +42,7 @@ const OPTIONS: [&str; 12] = [
     "StrictHostKeyChecking=yes",
     "UpdateHostKeys=no",
 ];
+const FORWARDING: Duration = Duration::from_secs(15);
 const CLOSING: Duration = Duration::from_secs(3);
 
 /// Where to log in. What is not given comes from OpenSSH's own settings.
@@ -67,7 +70,10 @@ pub struct Identity {
 
 pub(super) struct Link {
     child: Child,
-    _hold: Hold,
+    ledger: Ledger,
+    hold: Hold,
+    /// The port that is forwarded for its command, as OpenSSH was told it.
+    forwarded: Option<String>,
 }
 
 /// One of OpenSSH's programs, with none of keyfold's secrets in its environment.
@@ -211,7 +217,10 @@ async fn connect(remote: &Remote, account: &Account) -> io::Result<(Channel, Lin
     // Once anything has come from the far end, the connection is there for others too.
     let out = out.map_ok(move |bytes| (turn.take(), (0, bytes)).1);
     let output = stream::select(out, err.map_ok(|bytes| (1, bytes))).boxed();
-    Ok((Channel { input: Box::pin(input), output }, Link { child, _hold: hold }))
+    Ok((
+        Channel { input: Box::pin(input), output },
+        Link { child, ledger: ledger.clone(), hold, forwarded: None },
+    ))
 }
 
 /// Waits until there is a connection to share, or it is our turn to make it.
@@ -226,20 +235,47 @@ async fn first_or_later(ledger: &Ledger, record: &Record) -> io::Result<Option<T
 }
 
 impl Link {
+    /// Has a port on the far end's loopback lead to `outlet`.
+    pub(super) async fn forward(&mut self, job: &str, outlet: Outlet) -> io::Result<Way> {
+        let (ledger, record) = (&self.ledger, &self.hold.record);
+        let mut way = Way::forwarded(&ledger.ways(record), job, outlet)?;
+        let forwarded = self.forwarded.insert(format!("127.0.0.1:0:./{}.ways/{job}", record.key));
+        let said = control(ledger, record, &["forward", "-R", forwarded], FORWARDING).await?;
+        let port: u16 = String::from_utf8_lossy(&said).trim().parse().map_err(|_| {
+            io::Error::other(
+                "its server forwards no port\nhint: allow the account remote forwarding, or set placeholders = false under [egress]",
+            )
+        })?;
+        way.script = format!("k_port={port}");
+        Ok(way)
+    }
+
     /// With its input closed the agent ends, and first removes a folder that is not kept.
     pub(super) async fn close(mut self) {
+        if let Some(forwarded) = &self.forwarded {
+            // One that stays leads nowhere, and goes with the connection.
+            let _ = control(&self.ledger, &self.hold.record, &["cancel", "-R", forwarded], CLOSING)
+                .await;
+        }
         let _ = timeout(CLOSING, self.child.wait()).await;
     }
 }
 
 /// Ends a shared connection. The far end then removes the folders that were kept for it.
 pub(super) async fn disconnect(ledger: &Ledger, record: &Record) -> Result<(), String> {
-    let mut ssh = through(program("ssh"), ledger, record);
-    let ended = ssh.args(["-F", "none", "-O", "exit", "any"]).stdin(Stdio::null()).output();
     // It fails if there is none, which is as good.
-    timeout(CLOSING, ended)
-        .await
-        .map_err(|_| "ssh did not answer".to_owned())?
-        .map(drop)
-        .map_err(|error| format!("cannot run ssh: {error}"))
+    let ended = control(ledger, record, &["exit"], CLOSING).await;
+    ended.map(drop).map_err(|error| format!("cannot run ssh: {error}"))
+}
+
+/// Gives a shared connection an order, and returns what was printed.
+async fn control(
+    ledger: &Ledger,
+    record: &Record,
+    order: &[&str],
+    limit: Duration,
+) -> io::Result<Vec<u8>> {
+    let mut ssh = through(program("ssh"), ledger, record);
+    let ended = ssh.args(["-F", "none", "-O"]).args(order).arg("any").stdin(Stdio::null()).output();
+    Ok(timeout(limit, ended).await.map_err(|_| io::Error::other("it did not answer"))??.stdout)
 }

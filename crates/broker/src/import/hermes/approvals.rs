@@ -170,7 +170,7 @@ impl Importer<'_, '_> {
 }
 
 /// The texts in a list, or the one that stands in its place.
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn strings(list: &Value) -> impl Iterator<Item = &str> {
     let items = list.as_array().map_or(std::slice::from_ref(list), |items| items);
     items.iter().filter_map(Value::as_str).map(str::trim).filter(|text| !text.is_empty())
 }

@@ -1,6 +1,7 @@
 //! Carrying one Hermes profile over.
 
 mod approvals;
+mod egress;
 mod entries;
 mod files;
 mod home;
@@ -56,6 +57,7 @@ pub(super) fn import(
         importer.pool(provider, pool)?;
     }
     let grants = importer.approvals();
+    importer.egress();
     importer.files()?;
     importer.leftovers();
     Ok(grants)
@@ -217,7 +219,13 @@ impl Importer<'_, '_> {
             );
         }
         let settings = config.as_object().into_iter().flatten().map(|(key, _)| &**key);
-        let settings: Vec<_> = settings.filter(|key| !CARRIED.contains(key)).collect();
+        let is_carried = |key: &&str| key == &"allow_private_urls" || key == &"website_blocklist";
+        let has_more = |key: &&str| {
+            let mut inner = config[key].as_object().into_iter().flatten().map(|(key, _)| &**key);
+            *key != "security" || !inner.all(|key| is_carried(&key))
+        };
+        let settings: Vec<_> =
+            settings.filter(|key| !CARRIED.contains(key)).filter(has_more).collect();
         if !settings.is_empty() {
             self.merge.skip("other settings in config.yaml", &settings.join(", "));
         }

@@ -27,7 +27,7 @@ use crate::{
         plan::FILES,
         wire::{self, Order, Report, Setup},
     },
-    os,
+    os, outlet,
 };
 
 /// How long the command's background children outlive it.
@@ -67,7 +67,10 @@ pub(super) fn run(
     let confined = confine(plan, *in_place);
     let (job, streams) = receive(&control)?;
     drop(control);
-    wire::send(&job, &[process::pidfd_open(process::getpid(), PidfdFlags::empty())?.as_fd()])?;
+    let own = process::pidfd_open(process::getpid(), PidfdFlags::empty())?;
+    let sent: Vec<_> = [own].into_iter().chain(outlet::listen().map(OwnedFd::from)).collect();
+    wire::send(&job, &sent.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+    drop(sent);
     let order = Order::read(&mut BufReader::new(&job))?;
     let is_full = (sys::was_caught(FULL) || was_full) && Gauge::new(plan).is_full();
     let taken = if is_full { Taken::ToClean } else { Taken::ToWork };
