@@ -248,12 +248,48 @@ pub(crate) fn no_argument_list_holds_a_secret_and_no_file_stays(site: &Site) {
     assert!(!std::path::Path::new(file.trim()).parent().unwrap().exists());
 }
 
+/// Shell text that asks the command's proxy for `url` with its `API_KEY`, and prints the reply. It needs
+/// bash, or busybox's wget.
+pub(crate) fn fetch(url: &str) -> String {
+    let own = "own=${HTTP_PROXY#http://}; exec 3<>/dev/tcp/127.0.0.1/${own##*:}";
+    let head = format!(
+        "GET {url}/ HTTP/1.0\\r\\nproxy-authorization: Basic %s\\r\\nx-api-key: %s\\r\\n\\r\\n"
+    );
+    let by_hand = format!(
+        "{own}; printf '{head}' $(printf %s ${{own%@*}} | base64 -w0) $API_KEY >&3; cat <&3"
+    );
+    format!(
+        "if [ -n \"$BASH\" ]; then {by_hand}; else wget -qO- --header \"x-api-key: $API_KEY\" {url}; fi"
+    )
+}
+
+pub(crate) fn a_placeholder_is_swapped_on_the_way_out(site: &Site) {
+    let url = crate::server::serve(|_, request| {
+        (
+            "200 OK".into(),
+            format!("real: {}\n{KEY}\n", request.contains(&format!("x-api-key: {KEY}\r"))).into(),
+        )
+    });
+    let (scratch, policy) = (&site.gateway.scratch, "home/profiles/acme/profile.toml");
+    let egress = format!(
+        "[approvals]\nmode = 'off'\n[egress]\nallow_private = ['{}']\nhosts.API_KEY = ['{url}']",
+        &url[7..]
+    );
+    scratch.write(policy, format!("{}\n{egress}", scratch.read(policy)));
+    let look = "grep -c 'BEGIN CERT' \"$CURL_CA_BUNDLE\" >/dev/null && env | grep -c 'acme-ke[y]'";
+    let script = format!("({}) | tail -n 2 | sed s/keyfold.*/stand-in/; {look}; :", fetch(&url));
+    for _ in 0..2 {
+        assert_eq!(site.output(&script), "real: true\nstand-in\n0\n");
+    }
+}
+
 /// Each case as a test in a module of this name, on a site of its own.
 macro_rules! suite {
     ($name:ident, $site:expr) => {
         kinds::suite!($name, $site; values_arrive_intact_and_are_masked, files_are_private_masked_and_current,
             input_output_and_status_pass_through, the_guard_chain_comes_first, a_time_out_or_a_cancellation_ends_the_command,
-            two_profiles_run_at_once_and_stay_apart, no_argument_list_holds_a_secret_and_no_file_stays);
+            two_profiles_run_at_once_and_stay_apart, no_argument_list_holds_a_secret_and_no_file_stays,
+            a_placeholder_is_swapped_on_the_way_out);
     };
     ($name:ident, $site:expr; $($case:ident),*) => {
         mod $name {

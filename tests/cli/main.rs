@@ -6,6 +6,8 @@ mod audit;
 mod bad_input;
 mod check;
 mod durability;
+#[cfg(target_os = "linux")]
+mod egress;
 mod files;
 #[cfg(target_os = "linux")]
 mod gateway;

@@ -274,3 +274,21 @@ fn a_silent_daemon_does_not_outlast_the_time_out() {
     change_policy(&site, &policy(&format!("host = 'unix://{}'", socket.display())));
     site.run(&["--timeout", "1"], "true", "").fails(125, &["did not start in its time"]);
 }
+
+#[test]
+fn under_the_gateway_the_proxy_is_the_only_way_out() {
+    let (site, url) = (site(""), crate::server::serve(|_, _| ("200 OK".into(), "served".into())));
+    let ask =
+        format!("ls /sys/class/net; wget -qO- {url} 2>&1; touch /run/keyfold-outlet/ways/x 2>&1");
+    let said = site.exec(0, &ask).said().out;
+    assert!(
+        said.starts_with("lo\n") && said.contains("private-address") && said.contains("Read-only"),
+        "{said}"
+    );
+    change_policy(&site, &policy("[egress]\nallow_private = true"));
+    let both = [0, 1].map(|_| site.exec(0, &format!("sleep 1; wget -qO- {url}")));
+    assert_eq!(both.map(|one| one.said().ok()), ["served"; 2]);
+    assert!(site.exec(0, &format!("wget -Y off -qO- {url}")).said().err.contains("refused"));
+    change_policy(&site, &policy("network = false"));
+    assert_eq!(site.exec(0, "echo ${http_proxy-none}; ls /run").said().ok(), "none\nkeyfold\n");
+}

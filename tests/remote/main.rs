@@ -8,6 +8,8 @@ mod docker;
 mod harness;
 #[path = "../cli/kinds.rs"]
 mod kinds;
+#[path = "../cli/server.rs"]
+mod server;
 mod ssh;
 #[path = "../cli/support.rs"]
 #[expect(dead_code, reason = "it is shared with the other tests")]

@@ -203,7 +203,7 @@ impl Eraser {
         Erasing { eraser: self, came: Vec::new(), leaves: Vec::new() }
     }
 
-    /// The shortest first, so that a value's mask covers those of its parts.
+    /// By their ends and then the shortest first, so that a value's mask covers those of its parts.
     fn find(&self, text: &[u8]) -> Vec<(Range<usize>, &Form)> {
         let mut found = Vec::new();
         let mut confirm = |form: usize, start: usize| {
@@ -218,7 +218,7 @@ impl Eraser {
         self.long.scan(text, &mut confirm);
         self.short.scan(text, &mut confirm);
         found.sort_by_key(|(range, form)| {
-            (range.len(), self.targets[form.name as usize].placeholder.is_some())
+            (range.end, range.len(), self.targets[form.name as usize].placeholder.is_some())
         });
         found
     }
@@ -256,8 +256,8 @@ impl Erasing {
             return eraser.erase(chunk);
         }
         came.extend_from_slice(chunk);
-        let mut clean = [leaves, chunk].concat();
-        for (range, form) in eraser.find(came) {
+        let mut clean = [&leaves[..], chunk].concat();
+        for (range, form) in eraser.find(came).into_iter().filter(|one| one.0.end > leaves.len()) {
             eraser.overwrite(form, &mut clean[range]);
         }
         let cut = came.len() - if ends { 0 } else { eraser.tail(came) };

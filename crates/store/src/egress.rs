@@ -183,7 +183,10 @@ fn by_variable<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     from: D,
 ) -> Result<BTreeMap<String, Vec<T>>, D::Error> {
     let lists: BTreeMap<String, Vec<Parsed<T>>> = table(from)?;
-    if lists.keys().any(|name| !is_variable_name(name) || process_env::is_global(name)) {
+    if lists
+        .keys()
+        .any(|name| !is_variable_name(name) || name.contains('.') || process_env::is_global(name))
+    {
         let expected = "each key here is a variable\nhint: write API_KEY = [\"...\"]";
         return Err(D::Error::custom(expected));
     }
