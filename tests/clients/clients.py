@@ -32,6 +32,9 @@ class Clients(unittest.TestCase):
         cls.host, cls.other = servers.https(cls.folder), servers.https(cls.folder)
         cls.socket = servers.websocket(cls.folder)
         cls.rpc_server, cls.rpc = servers.rpc(cls.folder)
+        nginx, cls.http2 = servers.http2(cls.folder)
+        cls.enterClassContext(nginx)
+        cls.addClassCleanup(nginx.terminate)
         cls.env = {
             "PATH": "/usr/bin:/bin",
             "HOME": cls.folder,
@@ -48,7 +51,7 @@ class Clients(unittest.TestCase):
             [egress]
             placeholders = true
             allow_private = ["localhost"]
-            hosts.TOKEN = {json.dumps([cls.host, cls.socket, cls.rpc])}
+            hosts.TOKEN = {json.dumps([cls.host, cls.socket, cls.rpc, cls.http2])}
         """)
         for key in [SPENT, POOLED]:
             cls.keyfold("auth", "add", "openai", input=key)
@@ -92,6 +95,13 @@ class Clients(unittest.TestCase):
                 self.assertIn(f"HTTP/{version} 200", said)
                 self.assertIn("keyfold-swapped: TOKEN", said)
                 self.assertTrue(said.endswith('"bytes": 20000000}open'), said)
+
+    def test_a_server_of_http2_that_closes_connections_and_answers_early(self):
+        curl = "curl -s -o /dev/null -w '%{http_code}\\n'"
+        script = f"""{curl} -Z --parallel-max 16 -d a 'https://{self.http2}/[1-300]' 2>/dev/null
+            head -c 8000000 /dev/zero > upload; {curl} -T upload https://{self.http2}/full
+            {curl} -0 https://{self.http2}"""
+        self.assertEqual(self.run_command("-c", script), "200\n" * 300 + "429\n200\n")
 
     def test_git(self):
         for sandbox in ["none", "local"]:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import socket
 import ssl
 import subprocess
 import threading
@@ -117,11 +118,29 @@ def https(folder):
     return f"localhost:{server.server_port}"
 
 
+def http2(folder):
+    """nginx, which refuses uploads unread, and ends each connection after 20 requests."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{ access_log off; keepalive_requests 20; client_max_body_size 0;
+            ssl_certificate cert.pem; ssl_certificate_key key.pem;
+            server {{ listen 127.0.0.1:{port} ssl http2;
+                location /full {{ return 429; }} location / {{ return 200; }} }} }}""")
+    server = subprocess.Popen(["nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"])
+    while server.poll() is None:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                break
+    return server, f"localhost:{port}"
+
+
 def websocket(folder):
-    def echo(socket):
-        given = socket.request.headers["Authorization"]
-        for message in socket:
-            socket.send(f"{message} {given == f'Bearer {KEY}'} {given}")
+    def echo(client):
+        given = client.request.headers["Authorization"]
+        for message in client:
+            client.send(f"{message} {given == f'Bearer {KEY}'} {given}")
 
     server = serve(echo, "127.0.0.1", 0, ssl=context(folder), max_size=None)
     threading.Thread(target=server.serve_forever, daemon=True).start()

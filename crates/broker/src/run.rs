@@ -220,6 +220,7 @@ impl Broker {
         bindings.apply(profile, &mut launch);
         let (tutor, notes) =
             (tutor.map(|one| one.seeing_all(site.sees_all())), Notes::new(values.notes.into()));
+        let warnings = [assessment.notes, bindings.misspelt(profile)].concat();
         if wants_proxy {
             let (session, notes) = (record.session.clone(), notes.clone());
             let reporter =
@@ -237,7 +238,7 @@ impl Broker {
             timeout: request.timeout,
             record,
             notes,
-            warnings: assessment.notes,
+            warnings,
         })
     }
 

@@ -119,7 +119,7 @@ impl Proxy {
         let trust = self.trust.get_or_init(|| {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(self.roots().iter().cloned());
-            let none = "there is no root certificate; install the system's, or set SSL_CERT_FILE";
+            let none = "keyfold found no root certificate, in its SSL_CERT_FILE or SSL_CERT_DIR if set, or else the system's";
             (!store.is_empty()).then(|| store.into()).ok_or_else(|| ProxyError::new(none))
         });
         let mut config = ClientConfig::builder_with_provider(default_provider().into())
@@ -156,7 +156,7 @@ impl Proxy {
                 config.with_no_client_auth().with_single_cert(vec![leaf.into()], key.into())
             })
             .map_err(ProxyError::new)?;
-        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+        config.alpn_protocols = vec!["h2".into(), "http/1.1".into(), "http/1.0".into()];
 
         let (config, mut leaves) = (Arc::new(config), locked(&self.leaves));
         if leaves.len() >= MAX_LEAVES {

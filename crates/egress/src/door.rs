@@ -1,9 +1,18 @@
 //! One command's way to the proxy.
 
-use std::{convert::Infallible, fmt, sync::Arc};
+use std::{
+    convert::Infallible,
+    fmt,
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use futures_util::FutureExt;
-use hyper::{HeaderMap, Request, body::Incoming, header::PROXY_AUTHORIZATION, service::service_fn};
+use futures_util::{FutureExt, future::select};
+use hyper::{Request, body::Incoming, service::service_fn};
 use hyper_util::rt::TokioIo;
 use keyfold_core::Secret;
 use keyfold_net::Socket;
@@ -11,12 +20,14 @@ use subtle::ConstantTimeEq;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    ProxyError, Refusal, Session, Usage, boxed, hex, random,
+    ProxyError, Refusal, Session, Usage, boxed, hex, proxy_credential, random,
     reply::Watched,
-    swap,
     tunnel::{detach, http1},
     usage::Resource,
 };
+
+/// How long a connection has to give the password.
+const INTRODUCTION: Duration = Duration::from_secs(10);
 
 /// A session behind a password of its own. Dropping it ends every connection that came through it.
 pub struct Door {
@@ -24,16 +35,6 @@ pub struct Door {
     usage: Arc<Usage>,
     password: Secret,
     closed: DropGuard,
-}
-
-/// What a client gave a proxy: a bearer token, or the password of `Basic`, or else its user.
-pub fn proxy_credential(headers: &HeaderMap) -> Option<Vec<u8>> {
-    let value = headers.get(PROXY_AUTHORIZATION)?.as_bytes();
-    let from_basic = || {
-        let pair = swap::basic(value)?;
-        pair.rsplit(|&byte| byte == b':').find(|part| !part.is_empty()).map(Into::into)
-    };
-    swap::credential("bearer", value).map(Into::into).or_else(from_basic)
 }
 
 impl Door {
@@ -54,15 +55,31 @@ impl Door {
 
     /// Serves a connection in a task of its own.
     pub fn serve(&self, socket: impl Socket + 'static) {
-        let (held, closed) =
-            (self.usage.take(Resource::Sockets, 1), self.closed.token().child_token());
-        let has_room = held.is_some();
-        let until = closed.cancelled_owned().map(move |()| drop(held)).boxed().shared();
-        let shared = Arc::new((self.session.clone(), self.password.clone(), until.clone()));
+        let Some(held) = self.usage.take(Resource::Sockets, 1) else {
+            // Answering would hold the descriptor that there is no room for.
+            return drop(self.session.refused(&Refusal::crowded()));
+        };
+        let closed = self.closed.token().child_token().cancelled_owned();
+        let until = closed.map(move |()| drop(held)).boxed().shared();
+        let shared = Arc::new((
+            self.session.clone(),
+            self.password.clone(),
+            until.clone(),
+            AtomicBool::new(false),
+        ));
+        let stranger = {
+            let shared = shared.clone();
+            async move {
+                tokio::time::sleep(INTRODUCTION).await;
+                if shared.3.load(Ordering::Relaxed) {
+                    pending().await
+                }
+            }
+        };
         let service = service_fn(move |request: Request<Incoming>| {
             let shared = shared.clone();
             async move {
-                let (session, password, until) = &*shared;
+                let (session, password, until, is_known) = &*shared;
                 let given = proxy_credential(request.headers()).unwrap_or_default();
                 // Many clients ask once without it, so that is no event.
                 if !bool::from(given.ct_eq(password.expose())) {
@@ -70,21 +87,14 @@ impl Door {
                         .into_response()
                         .map(|body| Watched::new(body, None)));
                 }
-                let answer = match has_room {
-                    true => session.proxy(request.map(boxed), until).await,
-                    false => Err(Refusal::crowded()),
-                };
-                Ok::<_, Infallible>(session.respond(answer, None))
+                is_known.store(true, Ordering::Relaxed);
+                Ok::<_, Infallible>(
+                    session.respond(session.proxy(request.map(boxed), until).await, None),
+                )
             }
         });
-        let mut http = http1();
-        if !has_room {
-            let brief = std::time::Duration::from_millis(100);
-            http.keep_alive(false)
-                .timer(hyper_util::rt::TokioTimer::new())
-                .header_read_timeout(brief);
-        }
-        detach(until, http.serve_connection(TokioIo::new(socket), service).with_upgrades());
+        let serving = http1().serve_connection(TokioIo::new(socket), service).with_upgrades();
+        detach(until, select(serving, Box::pin(stranger)));
     }
 }
 

@@ -1,6 +1,7 @@
-//! The headers that concern one connection, and are not passed on.
+//! Reading headers: lists, credentials, and those that concern one connection only.
 
-use hyper::header::{self, HeaderMap, HeaderName};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 /// The items of a header that is a list.
 pub(crate) fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
@@ -35,4 +36,31 @@ pub(crate) fn strip(headers: &mut HeaderMap) {
         .filter_map(|name| HeaderName::from_bytes(name).ok());
     let own: Vec<_> = headers.keys().filter(is_own).cloned().chain(named).collect();
     own.into_iter().for_each(|name| _ = headers.remove(name));
+}
+
+/// What follows `scheme` in the value of an authorization header.
+fn credential<'a>(scheme: &str, value: &'a [u8]) -> Option<&'a [u8]> {
+    let (own, rest) = value.split_at_checked(scheme.len())?;
+    (own.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "))
+        .then(|| rest.trim_ascii())
+}
+
+pub(crate) fn basic(value: &[u8]) -> Option<Vec<u8>> {
+    let unpadded = credential("basic", value)?.split(|&byte| byte == b'=').next()?;
+    BASE64_STANDARD_NO_PAD.decode(unpadded).ok()
+}
+
+/// The token in a header's value.
+pub fn bearer(value: &HeaderValue) -> Option<&[u8]> {
+    credential("bearer", value.as_bytes())
+}
+
+/// What a client gave a proxy: a bearer token, or the password of `Basic`, or else its user.
+pub fn proxy_credential(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let value = headers.get(header::PROXY_AUTHORIZATION)?;
+    let from_basic = || {
+        let pair = basic(value.as_bytes())?;
+        pair.rsplit(|&byte| byte == b':').find(|part| !part.is_empty()).map(Into::into)
+    };
+    bearer(value).map(Into::into).or_else(from_basic)
 }

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod authority;
+mod carrier;
 mod door;
 mod exchange;
 mod headers;
@@ -15,6 +16,7 @@ mod range;
 mod refusal;
 mod replay;
 mod reply;
+mod route;
 mod rules;
 mod session;
 mod swap;
@@ -26,7 +28,8 @@ mod websocket;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use authority::{Proxy, ProxyError};
-pub use door::{Door, proxy_credential};
+pub use door::Door;
+pub use headers::{bearer, proxy_credential};
 pub use placeholder::Placeholder;
 pub use refusal::Refusal;
 pub use rules::{Key, Rules, Source};

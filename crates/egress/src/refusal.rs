@@ -39,7 +39,7 @@ impl Refusal {
     /// For a client that has not said who it is.
     pub fn unknown_client() -> Self {
         let detail = "the proxy's password is missing or no longer valid";
-        Self::new(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "no-credentials", detail)
+        Self::new(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "no_credentials", detail)
     }
 
     pub(crate) fn new(status: StatusCode, code: &'static str, detail: impl ToString) -> Self {
@@ -47,7 +47,7 @@ impl Refusal {
     }
 
     pub(crate) fn bad(detail: impl ToString) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad-request", detail)
+        Self::new(StatusCode::BAD_REQUEST, "bad_request", detail)
     }
 
     pub(crate) fn crowded() -> Self {
@@ -124,6 +124,12 @@ impl From<Denial> for Refusal {
 impl From<InvalidOrigin> for Refusal {
     fn from(why: InvalidOrigin) -> Self {
         Self { status: StatusCode::BAD_REQUEST, ..Denial::from(why).into() }
+    }
+}
+
+impl From<tokio::task::JoinError> for Refusal {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::unavailable("panic", "the proxy failed")
     }
 }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use http_body_util::BodyExt;
 use hyper::{
     HeaderMap,
     body::{Body as _, Frame, SizeHint},
@@ -19,6 +20,7 @@ use crate::{
 
 /// What a piece is counted as beside its bytes, so that many small ones cost what they take.
 const OVERHEAD: u64 = 64;
+const DRAIN: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// `None` for an empty body.
 pub(crate) struct Replay(Option<Arc<Mutex<Shared>>>);
@@ -68,6 +70,10 @@ impl Replay {
         }))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// The body from its start, unless too much has gone by. It ends the attempt before.
     pub(crate) fn attempt(&self) -> Option<Body> {
         let Some(own) = &self.0 else { return Some(Body::default()) };
@@ -80,6 +86,17 @@ impl Replay {
         let (number, left) = (shared.attempts, shared.length);
         drop(shared);
         Some(boxed(Attempt { shared: own.clone(), number, next: 0, left, is_over: false }))
+    }
+}
+
+/// A client that is still sending may lose an early answer if its upload is cut off.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let mut rest = std::mem::take(&mut self.source);
+        if !rest.is_end_stream() && tokio::runtime::Handle::try_current().is_ok() {
+            let drain = async move { while let Some(Ok(_)) = rest.frame().await {} };
+            keyfold_core::spawn(tokio::time::timeout(DRAIN, drain));
+        }
     }
 }
 

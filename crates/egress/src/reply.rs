@@ -20,7 +20,9 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::{
     HeaderMap, Response,
     body::{Body as _, Frame, SizeHint},
-    header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, TRANSFER_ENCODING},
+    header::{
+        CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderName, HeaderValue, TRANSFER_ENCODING,
+    },
 };
 use keyfold_redact::{Eraser, Erasing};
 use tokio::{
@@ -33,6 +35,8 @@ use crate::{Body, BodyError, Until, boxed, headers};
 
 /// How much of an error is read for its code, and for how long.
 const PEEK: (usize, Duration) = (64 << 10, Duration::from_secs(2));
+/// A key this long is not part of a header's name by chance.
+const LONG_NAME: usize = 16;
 const MAX_CODINGS: usize = 2;
 /// HTTP's limit on the window of zstd: 8 MiB.
 const ZSTD_WINDOW: u32 = 23;
@@ -105,6 +109,24 @@ pub(crate) async fn peek(body: &mut Body) -> Vec<u8> {
 }
 
 pub(crate) fn erase_headers(eraser: &Eraser, headers: &mut HeaderMap) {
+    let hidden = eraser.targets().iter().filter(|one| one.placeholder.is_some());
+    let has_key = |name: &&HeaderName| {
+        let mut values =
+            hidden.clone().map(|one| one.value.expose()).filter(|value| value.len() >= LONG_NAME);
+        values.any(|value| {
+            name.as_str()
+                .as_bytes()
+                .windows(value.len())
+                .any(|part| part.eq_ignore_ascii_case(value))
+        })
+    };
+    let named: Vec<_> = headers
+        .keys()
+        .filter(|name| name.as_str().len() >= LONG_NAME)
+        .filter(has_key)
+        .cloned()
+        .collect();
+    named.into_iter().for_each(|name| _ = headers.remove(name));
     for value in headers.values_mut() {
         if let Cow::Owned(clean) = eraser.erase(value.as_bytes()) {
             *value = clean.try_into().expect("what stands in for a value is printable");

@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 use hyper::header::HeaderValue;
 use keyfold_core::Secret;
 use keyfold_net::{Guard, Origin, OriginPattern, Url};
-use keyfold_pool::Pool;
+use keyfold_pool::{Fingerprint, Pool};
 use keyfold_redact::{Eraser, Target};
+
+use zeroize::Zeroizing;
 
 use crate::{Placeholder, Proxy, Usage, upstream::Upstream};
 
@@ -36,8 +38,13 @@ pub struct Key {
 pub enum Source {
     /// It is this.
     Value(Secret),
-    /// It is leased for each request, from this provider's pool.
-    Pool(String),
+    /// It is leased for each request.
+    Pool {
+        /// Whose pool it is.
+        provider: String,
+        /// Those of its keys that are bound elsewhere.
+        except: Vec<Fingerprint>,
+    },
 }
 
 /// All that a request is held to. Connections to servers are its own, so none is shared with another
@@ -48,8 +55,7 @@ pub struct Rules {
     pub(crate) upstream: Upstream,
     /// The largest body that is kept to be sent again.
     pub(crate) resend: u64,
-    targets: Vec<Target>,
-    eraser: OnceLock<Arc<Eraser>>,
+    pub(crate) eraser: Arc<Eraser>,
 }
 
 /// A [`Key`] in use.
@@ -57,6 +63,8 @@ pub struct Rules {
 pub(crate) struct Bound {
     pub(crate) key: Key,
     pub(crate) label: HeaderValue,
+    /// That of its base URL.
+    pub(crate) base: Option<Origin>,
     pub(crate) pool: OnceLock<Arc<Pool>>,
 }
 
@@ -67,13 +75,13 @@ impl Key {
 
     /// Its pool's provider.
     pub fn provider(&self) -> Option<&str> {
-        if let Source::Pool(provider) = &self.source { Some(provider) } else { None }
+        if let Source::Pool { provider, .. } = &self.source { Some(provider) } else { None }
     }
 }
 
 impl Rules {
     /// `targets` are taken out of the replies of bound hosts. A body of up to `resend` bytes is kept
-    /// for a pool's next key.
+    /// in case it must be sent again. Indexing many values takes a while.
     pub fn new(
         (proxy, usage): (Arc<Proxy>, Arc<Usage>),
         guard: Guard,
@@ -84,14 +92,14 @@ impl Rules {
         let bind = |key: Key| Bound {
             label: key.name.parse().unwrap_or(HeaderValue::from_static("a key")),
             pool: OnceLock::new(),
+            base: key.base_url.as_ref().and_then(|url| Origin::of(url).ok()),
             key,
         };
         Self {
             keys: keys.into_iter().map(bind).collect(),
             upstream: Upstream::new(proxy, usage, guard),
             resend,
-            targets,
-            eraser: OnceLock::new(),
+            eraser: Eraser::new(targets).into(),
         }
     }
 
@@ -100,7 +108,22 @@ impl Rules {
         self.keys.iter().any(|Bound { key, .. }| key.is_hidden && key.serves(origin))
     }
 
-    pub(crate) fn eraser(&self) -> &Arc<Eraser> {
-        self.eraser.get_or_init(|| Eraser::new(self.targets.clone()).into())
+    /// Whether the key of this name may go to `origin`.
+    pub(crate) fn lets(&self, name: &str, origin: &Origin) -> bool {
+        self.keys.iter().any(|Bound { key, .. }| key.name == name && key.serves(origin))
+            && self.upstream.dialler.guard.admit(origin).is_ok()
+    }
+
+    /// Masks the values in text that has a host's name, and so may have lost their letter case.
+    pub(crate) fn mask(&self, text: &str) -> String {
+        let long = self
+            .eraser
+            .targets()
+            .iter()
+            .filter(|one| (8..=text.len()).contains(&one.value.expose().len()));
+        long.fold(text.into(), |text, Target { name, value, .. }| {
+            let lower = Zeroizing::new(value.expose_str().unwrap_or("\0").to_ascii_lowercase());
+            text.replace(&*lower, &format!("[REDACTED:{name}]"))
+        })
     }
 }

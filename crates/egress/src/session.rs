@@ -4,29 +4,25 @@ use std::{
     collections::HashMap,
     fmt,
     hash::BuildHasher,
+    ops::Deref,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, Shared};
-use hyper::{
-    Method, Request, Response, StatusCode,
-    header::HeaderValue,
-    http::uri::{PathAndQuery, Scheme},
-};
+use hyper::{Method, Request, Response, http::uri::Scheme};
 use keyfold_net::{InvalidOrigin, Origin};
 use keyfold_pool::Pool;
-use memchr::memmem;
+use tokio::sync::Semaphore;
 
-use crate::{
-    Body, BodyError, Refusal, Rules, boxed, exchange::Exchange, locked, reply::Watched,
-    rules::Bound,
-};
+use crate::{Body, BodyError, Refusal, Rules, boxed, exchange::Exchange, locked, reply::Watched};
 
 /// How long an event is not recorded again.
 const REPEAT: Duration = Duration::from_secs(60);
 const MAX_SEEN: usize = 4096;
+/// How many threads may wait for one client.
+const MAX_WAITING: usize = 4;
 
 /// It ends when a client may no longer use the proxy, and owns whatever is to be held until then.
 pub type Until = Shared<BoxFuture<'static, ()>>;
@@ -35,6 +31,9 @@ pub type Until = Shared<BoxFuture<'static, ()>>;
 pub trait Client: Send + Sync {
     /// Its rules, if they are in memory and current. It never waits.
     fn current(&self) -> Option<Arc<Rules>>;
+
+    /// The last that it had, current or not. It never waits.
+    fn latest(&self) -> Option<Arc<Rules>>;
 
     /// Its rules as they are now.
     ///
@@ -50,12 +49,13 @@ pub trait Client: Send + Sync {
     /// As [`load`](Self::load).
     fn pool(&self, provider: &str) -> Result<Arc<Pool>, Refusal>;
 
-    /// Records an event, before it takes effect. One that repeats is given once a minute.
+    /// Records an event, before it takes effect. One that repeats is given once a minute. A host's name
+    /// is the client's own text, so what is written of it goes through `mask`.
     ///
     /// # Errors
     ///
     /// If it cannot. The request is then refused.
-    fn record(&self, event: &Event<'_>) -> Result<(), Refusal>;
+    fn record(&self, event: &Event<'_>, mask: &dyn Fn(&str) -> String) -> Result<(), Refusal>;
 }
 
 /// What the proxy did.
@@ -77,6 +77,7 @@ pub enum Event<'a> {
 /// Answers the requests of one client.
 pub struct Session {
     pub(crate) client: Box<dyn Client>,
+    waiting: Arc<Semaphore>,
     hasher: foldhash::quality::RandomState,
     seen: Mutex<HashMap<u64, Instant, foldhash::fast::RandomState>>,
 }
@@ -86,6 +87,7 @@ impl Session {
     pub fn new(client: impl Client + 'static) -> Arc<Self> {
         Arc::new(Self {
             client: Box::new(client),
+            waiting: Semaphore::new(MAX_WAITING).into(),
             hasher: Default::default(),
             seen: Mutex::default(),
         })
@@ -99,51 +101,7 @@ impl Session {
         self.watch(self.proxy(request.map(boxed), &until), &until).await
     }
 
-    /// Answers a request to the base URL of a provider or a variable. `rest` is its path and query
-    /// beneath that, and the key goes wherever its headers have `token`.
-    pub async fn route<B>(
-        self: &Arc<Self>,
-        (name, rest): (&str, &str),
-        token: &[u8],
-        request: Request<B>,
-        until: Until,
-    ) -> Response<Body>
-    where
-        B: hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + 'static,
-    {
-        let mut request = request.map(boxed);
-        let answer = async {
-            let rules = self.rules().await?;
-            let is_named =
-                |Bound { key, .. }: &&Bound| key.name == name || key.provider() == Some(name);
-            let found = rules
-                .keys
-                .iter()
-                .filter(is_named)
-                .find_map(|one| Some((one, one.key.base_url.as_ref()?)));
-            let (bound, base) = found.ok_or_else(|| {
-                let detail = "the profile has no key with a base URL for this provider or variable";
-                Refusal::new(StatusCode::NOT_FOUND, "no-route", detail)
-            })?;
-            for value in request.headers_mut().values_mut() {
-                if let Some(at) = memmem::find(value.as_bytes(), token) {
-                    let (text, own) = (value.as_bytes(), bound.key.placeholder.as_str().as_bytes());
-                    let swapped = [&text[..at], own, &text[at + token.len()..]].concat();
-                    *value = HeaderValue::try_from(swapped).map_err(Refusal::bad)?;
-                }
-            }
-            let path = format!("{}{rest}", base.path().trim_end_matches('/'));
-            let path = if path.starts_with('/') { path } else { format!("/{path}") };
-            *request.uri_mut() = PathAndQuery::try_from(path).map_err(Refusal::bad)?.into();
-            let origin = &Origin::of(base)?;
-            Exchange { session: self, rules: &rules, origin, is_route: true }
-                .run(request, &until)
-                .await
-        };
-        self.watch(answer, &until).await
-    }
-
-    async fn watch(
+    pub(crate) async fn watch(
         &self,
         answer: impl Future<Output = Result<Response<Body>, Refusal>>,
         until: &Until,
@@ -162,7 +120,7 @@ impl Session {
     ) -> Response<Watched> {
         let response = answer.unwrap_or_else(|refusal| {
             // It is refused either way.
-            let _ = self.record(Event::Refused { code: refusal.code, detail: &refusal.detail });
+            let _ = self.refused(&refusal);
             refusal.into_response()
         });
         response.map(|body| Watched::new(body, until))
@@ -200,7 +158,7 @@ impl Session {
     pub(crate) async fn rules(self: &Arc<Self>) -> Result<Arc<Rules>, Refusal> {
         match self.client.current() {
             Some(rules) => Ok(rules),
-            None => self.blocking(|session| session.client.load()).await,
+            None => Box::pin(self.blocking(|session| session.client.load())).await,
         }
     }
 
@@ -209,17 +167,27 @@ impl Session {
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let session = self.clone();
-        let done = keyfold_core::spawn_blocking(move || work(&session)).await;
-        done.map_err(|_| Refusal::unavailable("panic", "the proxy failed"))?
+        let (session, place) = (self.clone(), self.waiting.clone().acquire_owned().await);
+        keyfold_core::spawn_blocking(move || (work(&session), place).0).await?
     }
 
-    pub(crate) fn record(&self, event: Event<'_>) -> Result<(), Refusal> {
+    pub(crate) fn refused(&self, Refusal { code, detail, .. }: &Refusal) -> Result<(), Refusal> {
+        self.record(Event::Refused { code, detail }, || self.client.latest())
+    }
+
+    pub(crate) fn record<R: Deref<Target = Rules>>(
+        &self,
+        event: Event<'_>,
+        rules: impl FnOnce() -> Option<R>,
+    ) -> Result<(), Refusal> {
         let (id, now) = (self.hasher.hash_one(event), Instant::now());
         if locked(&self.seen).get(&id).is_some_and(|at| now < *at + REPEAT) {
             return Ok(());
         }
-        self.client.record(&event)?;
+        let rules = rules();
+        self.client.record(&event, &|text| {
+            rules.as_ref().map_or_else(|| text.into(), |rules| rules.mask(text))
+        })?;
         let mut seen = locked(&self.seen);
         if seen.len() >= MAX_SEEN {
             seen.clear();

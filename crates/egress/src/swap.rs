@@ -2,10 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use hyper::{
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -14,7 +11,11 @@ use hyper::{
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use zeroize::Zeroizing;
 
-use crate::{Key, Refusal};
+use crate::{Key, Refusal, headers};
+
+/// How far into a value a key may start. A server that quotes the start of a bad credential could
+/// otherwise be made to cut the key anywhere.
+const MAX_LEAD: usize = 48;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -54,22 +55,10 @@ fn carries(key: &Key, name: &HeaderName) -> bool {
     is_usual || key.headers.iter().any(|own| own == name.as_str())
 }
 
-/// What follows `scheme` in the value of an authorization header.
-pub(crate) fn credential<'a>(scheme: &str, value: &'a [u8]) -> Option<&'a [u8]> {
-    let (own, rest) = value.split_at_checked(scheme.len())?;
-    (own.eq_ignore_ascii_case(scheme.as_bytes()) && rest.starts_with(b" "))
-        .then(|| rest.trim_ascii())
-}
-
-pub(crate) fn basic(value: &[u8]) -> Option<Vec<u8>> {
-    let unpadded = credential("basic", value)?.split(|&byte| byte == b'=').next()?;
-    BASE64_STANDARD_NO_PAD.decode(unpadded).ok()
-}
-
 impl<'a> Site<'a> {
     fn of(key: &Key, value: &'a HeaderValue) -> Option<Self> {
         let find = |text: Cow<'a, [u8]>| Some(Self { range: key.placeholder.find(&text)?, text });
-        find(value.as_bytes().into()).or_else(|| find(basic(value.as_bytes())?.into()))
+        find(value.as_bytes().into()).or_else(|| find(headers::basic(value.as_bytes())?.into()))
     }
 
     fn with(&self, value: &[u8]) -> Zeroizing<Vec<u8>> {
@@ -89,9 +78,15 @@ impl<'a> Site<'a> {
         Some(header)
     }
 
-    fn is_alone(&self) -> bool {
-        let own = credential("bearer", &self.text).unwrap_or(&self.text);
-        matches!(self.text, Cow::Borrowed(_)) && own.len() == self.range.len()
+    /// Whether it is a word of its own near the start, or a whole half of `Basic`.
+    fn is_fit(&self) -> bool {
+        let before = &self.text[..self.range.start];
+        match self.text {
+            Cow::Owned(_) => before.is_empty() || before.ends_with(b":"),
+            Cow::Borrowed(_) => {
+                before.len() <= MAX_LEAD && !before.last().is_some_and(u8::is_ascii_alphanumeric)
+            }
+        }
     }
 }
 
@@ -100,13 +95,16 @@ fn in_pair<'a>(key: &Key, pair: &'a str) -> Option<(&'a str, Site<'a>)> {
     let (name, value) = pair.split_once('=')?;
     let is_declared = key.query.iter().any(|own| percent_decode_str(name).eq(own.bytes()));
     let text: Cow<'_, [u8]> = is_declared.then(|| percent_decode_str(value))?.into();
-    Some((name, Site { range: key.placeholder.find(&text)?, text }))
+    Some((
+        name,
+        Site { range: key.placeholder.find(&text).filter(|range| range.start == 0)?, text },
+    ))
 }
 
 impl Head {
     fn credentials<'a>(&'a self, key: &'a Key) -> impl Iterator<Item = Option<Site<'a>>> {
         let own = self.headers.iter().filter(|(name, _)| carries(key, name));
-        own.map(|(_, value)| Site::of(key, value))
+        own.map(|(_, value)| Site::of(key, value).filter(Site::is_fit))
     }
 
     fn is_in_query(&self, key: &Key) -> bool {
@@ -128,16 +126,17 @@ impl Head {
     /// Whether it is all that a server could take for the credential. If not, a command could have a
     /// good key called invalid.
     pub(crate) fn relies_on(&self, key: &Key) -> bool {
-        self.credentials(key).all(|site| site.is_some_and(|site| site.is_alone()))
+        let token = self.headers.get(AUTHORIZATION).and_then(headers::bearer).unwrap_or_default();
+        self.credentials(key).count() == 1 && key.placeholder.find(token) == Some(0..token.len())
     }
 
     /// Puts `value` in each declared place that has the placeholder.
     pub(crate) fn swap(&mut self, key: &Key, value: &[u8]) -> Result<(), Refusal> {
         let unfit =
-            || Refusal::unavailable("bad-key", format!("{} cannot go in a request", key.name));
+            || Refusal::unavailable("bad_key", format!("{} cannot go in a request", key.name));
         let value = value.trim_ascii();
         for (_, header) in self.headers.iter_mut().filter(|(name, _)| carries(key, name)) {
-            if let Some(site) = Site::of(key, header) {
+            if let Some(site) = Site::of(key, header).filter(Site::is_fit) {
                 *header = site.filled(value).ok_or_else(unfit)?;
             }
         }
@@ -171,10 +170,9 @@ impl Head {
             _ if value.starts_with(b"sk-ant-api") => (AUTHORIZATION, key, &b""[..]),
             _ => return Some(()),
         };
-        if to == AUTHORIZATION && !crate::headers::has(&self.headers, beta.clone(), BETA) {
-            let all: Vec<_> = crate::headers::items(&self.headers, beta.clone())
-                .chain([BETA.as_bytes()])
-                .collect();
+        if to == AUTHORIZATION && !headers::has(&self.headers, beta.clone(), BETA) {
+            let all: Vec<_> =
+                headers::items(&self.headers, beta.clone()).chain([BETA.as_bytes()]).collect();
             let all = HeaderValue::from_bytes(&all.join(&b',')).ok()?;
             self.headers.insert(beta, all);
         }

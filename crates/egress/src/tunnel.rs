@@ -52,14 +52,14 @@ impl Session {
             (&rules.upstream.dialler, async { upgrade.await.ok().map(TokioIo::new) });
         // Some clients tunnel plain HTTP too.
         let either = [origin.clone(), origin.clone().with_security(false)];
-        let Some(origin) = either.into_iter().find(|one| rules.intercepts(one)) else {
-            dialler.guard.admit(&origin)?;
-            self.record(Event::Passed(&origin))?;
+        let bound = either.into_iter().find(|one| rules.intercepts(one));
+        dialler.guard.admit(bound.as_ref().unwrap_or(&origin))?;
+        let Some(origin) = bound else {
+            self.record(Event::Passed(&origin), || Some(&*rules))?;
             let server = dialler.dial(&origin).await?;
             detach(until, async move { splice(client.await?, server).await });
             return Ok(Response::default());
         };
-        dialler.guard.admit(&origin)?;
         let tls = origin.is_secure().then(|| dialler.proxy.server_tls(&origin)).transpose()?;
         let session = self.clone();
         detach(until.clone(), async move {
@@ -72,13 +72,14 @@ impl Session {
                     let is_h2 = client.get_ref().1.alpn_protocol() == Some(b"h2");
                     session.intercept(origin, client, is_h2, until).await
                 }
-                Err(why) => {
-                    let detail = &format!(
-                        "a client of {} gave up on TLS, perhaps for not trusting the proxy's authority: {why}",
-                        origin.authority()
+                Err(why) if why.kind() == std::io::ErrorKind::InvalidData => {
+                    let host = origin.authority();
+                    let detail = format!(
+                        "a client of {host} gave up on TLS, perhaps for not trusting the proxy: {why}"
                     );
-                    session.record(Event::Refused { code: "client-tls", detail }).ok()
+                    session.refused(&Refusal::forbidden("client_tls", detail)).ok()
                 }
+                Err(_) => None,
             }
         });
         Ok(Response::default())
@@ -100,7 +101,7 @@ impl Session {
                     true => session.forward(origin, request.map(boxed), until).await,
                     false => Err(Refusal::new(
                         StatusCode::MISDIRECTED_REQUEST,
-                        "other-host",
+                        "other_host",
                         format!("a request in the tunnel to {authority} names another host"),
                     )),
                 };

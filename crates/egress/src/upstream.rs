@@ -62,6 +62,9 @@ pub(crate) struct Connector {
 pub(crate) struct Link {
     socket: Box<dyn Socket>,
     is_h2: bool,
+    /// Whether a write may fail unseen. A server that answers early and closes breaks the upload, and
+    /// its answer must still be read.
+    is_http: bool,
     _held: Held,
 }
 
@@ -87,12 +90,34 @@ impl Upstream {
 }
 
 impl Dialler {
-    /// A plain connection.
-    pub(crate) async fn dial(&self, origin: &Origin) -> Result<Link, Refusal> {
+    /// A plain connection. A look-up cannot be cancelled, so it counts until it is over.
+    pub(crate) async fn dial(self: &Arc<Self>, origin: &Origin) -> Result<Link, Refusal> {
         let _held = self.usage.take(Resource::Sockets, 1).ok_or_else(Refusal::crowded)?;
-        let socket = self.guard.dial(self.proxy.network(), origin).await;
-        let socket = socket.map_err(|error| Refusal::undialled(origin, error))?;
-        Ok(Link { socket, is_h2: false, _held })
+        let (own, origin) = (self.clone(), origin.clone());
+        let dialled = keyfold_core::spawn(async move {
+            let socket = own.guard.dial(own.proxy.network(), &origin).await;
+            let socket = socket.map_err(|error| Refusal::undialled(&origin, error))?;
+            Ok(Link { socket, is_h2: false, is_http: false, _held })
+        });
+        dialled.await?
+    }
+}
+
+impl Link {
+    fn forgiving<T>(
+        &self,
+        result: Poll<io::Result<T>>,
+        instead: impl FnOnce() -> T,
+    ) -> Poll<io::Result<T>> {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        match result {
+            Poll::Ready(Err(error))
+                if self.is_http && matches!(error.kind(), BrokenPipe | ConnectionReset) =>
+            {
+                Ok(instead()).into()
+            }
+            other => other,
+        }
     }
 }
 
@@ -100,7 +125,7 @@ impl Connector {
     async fn connect(self, uri: Uri) -> Result<TokioIo<Link>, Refusal> {
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         let origin = Origin::new(uri.scheme() != Some(&Scheme::HTTP), authority)?;
-        let link = self.dialler.dial(&origin).await?;
+        let link = Link { is_http: true, ..self.dialler.dial(&origin).await? };
         if !origin.is_secure() {
             return Ok(TokioIo::new(link));
         }
@@ -159,7 +184,8 @@ impl AsyncWrite for Link {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(cx, bytes)
+        let written = Pin::new(&mut self.socket).poll_write(cx, bytes);
+        self.forgiving(written, || bytes.len())
     }
 
     fn poll_write_vectored(
@@ -167,7 +193,8 @@ impl AsyncWrite for Link {
         cx: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write_vectored(cx, pieces)
+        let written = Pin::new(&mut self.socket).poll_write_vectored(cx, pieces);
+        self.forgiving(written, || pieces.iter().map(|piece| piece.len()).sum())
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -175,7 +202,8 @@ impl AsyncWrite for Link {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
+        let flushed = Pin::new(&mut self.socket).poll_flush(cx);
+        self.forgiving(flushed, || ())
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -95,8 +95,7 @@ pub(crate) async fn gate(
 }
 
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
-    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
+    keyfold_broker::egress::bearer(headers.get(header::AUTHORIZATION)?)
 }
 
 pub(crate) async fn admit(

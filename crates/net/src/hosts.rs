@@ -41,7 +41,7 @@ pub struct InvalidHost(&'static str);
 const A_PATTERN: InvalidHost =
     InvalidHost("write one such as example.com, *.example.com, example.com:8080 or 10.0.0.0/8");
 const AN_ORIGIN: InvalidHost = InvalidHost(
-    "write one such as api.example.com, *.example.com or http://localhost:8080, with no path",
+    "write one such as api.example.com, *.example.com or http://localhost:8080, with no path, and `*` only before a whole domain",
 );
 
 impl HostPattern {
@@ -229,6 +229,11 @@ impl Blocklist {
             HostPattern { hosts: Hosts::Name(name), port: None } => {
                 let site = name.strip_prefix("www.").filter(|site| site.contains('.'));
                 self.names.insert(site.unwrap_or(&name).into());
+            }
+            HostPattern { hosts: Hosts::Name(name), port } => {
+                let beneath = Hosts::Glob(WildMatch::new(&format!("*.{name}")));
+                self.others
+                    .extend([Hosts::Name(name), beneath].map(|hosts| HostPattern { hosts, port }));
             }
             other => self.others.push(other),
         }

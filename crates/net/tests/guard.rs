@@ -135,7 +135,7 @@ fn the_blocklist_covers_subdomains_and_wildcards() {
     };
     let blocked =
         "ads.example www.ads.example a.b.ADS.example. a.sub.example a.b.sub.example cdn-7.example
-        xn--bcher-kva.example BÜCHER.example two.example 8.8.8.8 port.example:81";
+        xn--bcher-kva.example BÜCHER.example two.example 8.8.8.8 port.example:81 a.port.example:81";
     all(&guard, PUBLIC, blocked, "blocked-site");
     all(
         &guard,

@@ -9,7 +9,7 @@ use keyfold_core::Secret;
 use keyfold_net::Url;
 use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId, Watch};
 
-use crate::{Answer, Member, PoolError, Pools, Roster, Status, pick::Turns};
+use crate::{Answer, Member, PoolError, Pools, Roster, pick::Turns};
 
 /// How long a change by another process may go unseen. This process's own are seen at once.
 const RECHECK: Duration = Duration::from_millis(100);
@@ -133,23 +133,27 @@ impl Pool {
         Ok(Self { pools, state: Mutex::new(state) })
     }
 
-    /// The next key, if it can be had with no reading, refreshing or waiting.
-    pub fn try_lease(&self) -> Option<Lease> {
+    /// As [`lease_except`](Self::lease_except), if that takes no reading, refreshing or waiting.
+    pub fn try_lease(&self, except: &[Fingerprint]) -> Option<Lease> {
         let (mut state, now) = (self.state.try_lock().ok()?, crate::since_1970());
         let is_current = state.is_current(now);
         let (State { roster, turns, .. }, now) = (&mut *state, now.as_secs());
-        let usable = |index: usize| roster.members[index].status(now) == Status::Ok;
+        let usable = |index: usize| roster.members[index].is_usable(now, except);
         if !is_current || (0..).zip(&roster.members).any(|(at, one)| one.is_due(now) && usable(at))
         {
             return None;
         }
         let member = roster.members[turns.take(roster.strategy(), &usable)?].clone();
-        Some(Lease { value: member.value()?.clone(), member, tried: Vec::new() })
+        Some(Lease { value: member.value()?.clone(), member, tried: except.into() })
     }
 
     /// The resting key that will be ready first, for a request that would otherwise have none.
-    pub fn soonest(&self) -> Option<Secret> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).roster.last_resort(crate::now())
+    pub fn soonest(&self, except: &[Fingerprint]) -> Option<Secret> {
+        self.state
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .roster
+            .last_resort(crate::now(), except)
     }
 
     /// The next key. It blocks only to read a change or to refresh a login.
@@ -158,7 +162,7 @@ impl Pool {
     ///
     /// If no key is usable, or the profile has been suspended, deleted or broken.
     pub fn lease(&self) -> Result<Lease, PoolError> {
-        self.lease_untried(Vec::new())
+        self.lease_except(Vec::new())
     }
 
     /// Makes the next lease look for another process's change, however soon it comes.
@@ -182,7 +186,7 @@ impl Pool {
     /// As [`lease`](Self::lease), once every usable key has had its turn.
     pub fn retry(&self, failed: Lease, answer: &Answer) -> Result<Lease, PoolError> {
         self.report(&failed, answer)?;
-        self.lease_untried(failed.tried.into_iter().chain(failed.member.fingerprint).collect())
+        self.lease_except(failed.tried.into_iter().chain(failed.member.fingerprint).collect())
     }
 
     /// Whether `url` has the scheme, host and port of this provider. Send its keys nowhere else.
@@ -191,7 +195,12 @@ impl Pool {
         Url::parse(url).is_ok_and(|url| bases.iter().any(|base| base.origin() == url.origin()))
     }
 
-    fn lease_untried(&self, tried: Vec<Fingerprint>) -> Result<Lease, PoolError> {
+    /// The next key that is none of these. Nor is one that [`retry`](Self::retry) gives for it.
+    ///
+    /// # Errors
+    ///
+    /// As [`lease`](Self::lease).
+    pub fn lease_except(&self, tried: Vec<Fingerprint>) -> Result<Lease, PoolError> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let now = crate::since_1970();
         state.follow(&self.pools, now)?;
@@ -204,7 +213,7 @@ impl Pool {
             member.and_then(|member| Some(Lease { value: member.value()?.clone(), member, tried }));
         lease.ok_or_else(|| PoolError::Exhausted {
             provider: roster.provider.clone(),
-            ready_in: roster.soonest(now).map(|(until, _)| until - now),
+            ready_in: roster.soonest(now, &[]).map(|(until, _)| until - now),
         })
     }
 }

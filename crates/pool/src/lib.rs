@@ -18,6 +18,7 @@ mod roster;
 
 pub use error::PoolError;
 pub use health::{Answer, MAX_REST};
+pub use keyfold_store::Fingerprint;
 pub use lease::{Lease, Pool};
 pub use manage::{Added, Pools, Shield};
 pub use pick::Pick;

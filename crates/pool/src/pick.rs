@@ -70,19 +70,29 @@ impl Turns {
 pub(crate) type Turn<'a> =
     &'a mut dyn FnMut(&Roster, &dyn Fn(usize) -> bool) -> Result<Option<usize>, PoolError>;
 
+impl Member {
+    fn is_outside(&self, values: &[Fingerprint]) -> bool {
+        self.fingerprint.is_some_and(|value| !values.contains(&value))
+    }
+
+    pub(crate) fn is_usable(&self, now: u64, except: &[Fingerprint]) -> bool {
+        self.status(now) == Status::Ok && self.is_outside(except)
+    }
+}
+
 impl Roster {
     /// The entry whose rest ends first, and when.
-    pub(crate) fn soonest(&self, now: u64) -> Option<(u64, &Arc<Member>)> {
+    pub(crate) fn soonest(&self, now: u64, except: &[Fingerprint]) -> Option<(u64, &Arc<Member>)> {
         let resting = self.members.iter().filter_map(|member| match member.status(now) {
-            Status::Resting(until) => Some((until, member)),
+            Status::Resting(until) if member.is_outside(except) => Some((until, member)),
             _ => None,
         });
         resting.min_by_key(|(until, _)| *until)
     }
 
     /// That entry's value, unless it has ended.
-    pub(crate) fn last_resort(&self, now: u64) -> Option<Secret> {
-        let (_, member) = self.soonest(now)?;
+    pub(crate) fn last_resort(&self, now: u64, except: &[Fingerprint]) -> Option<Secret> {
+        let (_, member) = self.soonest(now, except)?;
         member.value().filter(|_| member.expires_at().is_none_or(|end| now < end)).cloned()
     }
 
@@ -105,11 +115,7 @@ impl Pools {
         tried: &[Fingerprint],
         turn: Turn<'_>,
     ) -> Result<Option<Arc<Member>>, PoolError> {
-        let usable = |index: usize| {
-            let member = &roster.members[index];
-            member.status(now) == Status::Ok
-                && member.fingerprint.is_some_and(|value| !tried.contains(&value))
-        };
+        let usable = |index: usize| roster.members[index].is_usable(now, tried);
         let Some(index) = turn(roster, &usable)? else { return Ok(None) };
         if !roster.members[index].is_due(now) {
             return Ok(Some(roster.members[index].clone()));
@@ -153,7 +159,7 @@ impl Pools {
         if let Some(member) = self.choose(roster, now, &[], &mut turn)? {
             return Ok(Some(Pick { variable, value: member.value().cloned(), note: None }));
         }
-        let (value, provider) = (roster.last_resort(now), &roster.provider);
+        let (value, provider) = (roster.last_resort(now, &[]), &roster.provider);
         let what = if value.is_some() { "held a key that is resting" } else { "was not set" };
         let note = format!(
             "{variable} {what}, since the {provider} pool has no usable one\nhint: see `keyfold auth status {provider}`"

@@ -55,6 +55,44 @@ fn each_form_goes_and_the_length_stays() {
     assert_eq!(erased(&self::eraser("pw12", &[]), "is pw12."), "is ****.");
 }
 
+fn wrapped(text: &str, width: usize, ending: &str) -> String {
+    text.as_bytes()
+        .chunks(width)
+        .map(|line| format!("{}{ending}", String::from_utf8_lossy(line)))
+        .collect()
+}
+
+#[test]
+fn wrapped_base64_is_erased_as_it_streams_and_disguised() {
+    let eraser = eraser(KEY, &[]);
+    for (width, ending) in [(76, "\n"), (64, "\r\n"), (60, "\\n"), (32, "\n    ")] {
+        for lead in 0..70 {
+            let file = |key| {
+                wrapped(
+                    &BASE64_STANDARD.encode(format!("{}{key} and the rest.", "-".repeat(lead))),
+                    width,
+                    ending,
+                )
+            };
+            let (real, mut stream) = (file(KEY), eraser.clone().stream());
+            let mut clean: Vec<_> = real
+                .as_bytes()
+                .chunks(1 + lead % 9)
+                .flat_map(|chunk| stream.feed(chunk, false).into_owned())
+                .collect();
+            clean.extend_from_slice(&stream.feed(&[], true));
+            let decoded = BASE64_STANDARD
+                .decode(String::from_utf8(clean).unwrap().replace(ending, ""))
+                .unwrap();
+            assert!(
+                decoded.ends_with(b"and the rest.")
+                    && !String::from_utf8_lossy(&decoded).contains("Hidden")
+            );
+            assert_eq!(String::from_utf8_lossy(&eraser.disguise(real.as_bytes())), file(STAND_IN));
+        }
+    }
+}
+
 #[test]
 fn a_near_guess_is_treated_as_any_other_text() {
     let (ours, other) = (eraser(KEY, &[]), eraser("fake-another-key-of-another-length", &[]));
@@ -72,7 +110,12 @@ fn a_near_guess_is_treated_as_any_other_text() {
 #[test]
 fn an_event_is_never_held_back() {
     for key in [KEY, "fake key with \"spaces\" {and} more"] {
-        for event in ["data: {\"a\":\"fake\"}\n\n", "data: fake\r\n\r\n", "{\"a\":1}\n"] {
+        for event in [
+            "data: {\"a\":\"fake\"}\n\n",
+            "data: fake\r\n\r\n",
+            "{\"a\":1}\n",
+            &format!("data: {}\n\n", "A".repeat(76)),
+        ] {
             assert_eq!(*eraser(key, &[]).stream().feed(event.as_bytes(), false), *event.as_bytes());
         }
     }
@@ -86,7 +129,11 @@ fn the_cuts_do_not_matter() {
         let odd = ["", "+/", " \"é"][round % 3];
         let key = (0..len).map(|_| rng.alphanumeric()).collect::<String>() + odd + "x";
         let given = format!("https://u:{}@db.example/a b", &KEY[5..]);
-        let (eraser, forms) = (eraser(&key, &[&given]), [forms(&key), vec![given]].concat());
+        let (eraser, forms) = (
+            eraser(&key, &[&given]),
+            [forms(&key), vec![given, wrapped(&BASE64_STANDARD.encode(&key), 64, "\r\n  ")]]
+                .concat(),
+        );
         let mut text = String::new();
         for _ in 0..12 {
             text.extend([&*forms[rng.usize(..forms.len())], ["", " ", "\n", "zz"][rng.usize(..4)]]);
@@ -98,7 +145,7 @@ fn the_cuts_do_not_matter() {
             out.extend_from_slice(&stream.feed(chunk, rest.is_empty()));
         }
         assert!(out == *eraser.erase(text.as_bytes()), "round {round}");
-        assert!(!String::from_utf8_lossy(&out).contains(&key[..key.len().min(40)]));
+        assert!(!String::from_utf8_lossy(&out).contains(&key[..key.floor_char_boundary(40)]));
     }
 }
 

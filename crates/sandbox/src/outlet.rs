@@ -59,19 +59,15 @@ impl Outlet {
         let url =
             Secret::from([self.url(), listener.local_addr()?.port().to_string().into()].concat());
         env.extend(Self::VARIABLES.map(|name| (name.into(), url.clone())));
-        Ok(AbortOnDropHandle::new(keyfold_core::spawn(self.take_from(listener)?)))
-    }
-
-    pub(crate) fn take_from(self, listener: TcpListener) -> io::Result<impl Future<Output = ()>> {
         listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(listener)?;
-        Ok(async move {
+        Ok(AbortOnDropHandle::new(keyfold_core::spawn(async move {
             loop {
                 let accepted = listener.accept().await.map(|(socket, _)| socket);
                 // Only latency depends on it.
                 self.take(accepted.inspect(|socket| _ = socket.set_nodelay(true))).await;
             }
-        })
+        })))
     }
 
     pub(crate) async fn take(&self, accepted: io::Result<impl Connection + 'static>) {

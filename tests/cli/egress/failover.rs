@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::harness::{Inside, Message, Server, chunk, say, trusting};
+use super::harness::{Inside, Message, Server, Wire, chunk, say, trusting};
 use crate::{
     stores::{POLICY, column},
     support::Scratch,
@@ -104,7 +104,7 @@ fn with_no_good_key_the_client_gets_the_providers_own_answer() {
     assert!([call(), call()].iter().all(|reply| !reply.is("429").contains("fake")));
     assert_eq!(keys(&server.seen()), ["401-a", "429-b", "429-b"]);
     scratch.call("auth remove openai 2").ok();
-    assert!(call().is("503").contains("no-key") && server.seen().is_empty());
+    assert!(call().is("503").contains("no_key") && server.seen().is_empty());
 }
 
 #[test]
@@ -116,6 +116,10 @@ fn a_key_is_not_blamed_for_the_servers_fault_or_killed_for_the_commands() {
     assert_eq!(statuses(&scratch), ["ok", "ok"]);
     let spoilt = format!("authorization: Bearer junk-401-\n{}", inside.bearer(VARIABLE));
     inside.client.get(&server.url, &spoilt).is("401");
+    assert_eq!(statuses(&scratch), ["resting", "resting"]);
+    scratch.call("auth reset").ok();
+    let misplaced = format!("x-api-key: junk-401- {}", inside.env[VARIABLE]);
+    inside.client.get(&server.url, &misplaced).is("401");
     assert_eq!(statuses(&scratch), ["resting", "resting"]);
 }
 
@@ -181,4 +185,74 @@ fn anthropics_keys_and_logins_each_go_in_their_own_header() {
             ["", "Bearer sk-ant-oat01-fake", "own,oauth-2025-04-20"]
         ]
     );
+}
+
+#[test]
+fn a_server_that_answers_early_and_closes_is_still_heard() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    keyfold_broker::spawn_thread(move || {
+        for socket in listener.incoming() {
+            let mut wire: Wire = std::io::BufReader::new(Box::new(socket.unwrap()));
+            let is_spent = Message::head_of(&mut wire).unwrap().head.contains("429");
+            say(
+                &mut wire,
+                if is_spent {
+                    "429 No\r\nconnection: close"
+                } else {
+                    "200 OK\r\nconnection: close"
+                },
+                "",
+            );
+        }
+    });
+    let scratch = pooled(&provider(), &["429-a", "good"], "");
+    scratch.write(POLICY, format!("[egress]\nallow_private = true\nhosts.{VARIABLE} = ['{url}']"));
+    let inside = Inside::new(&scratch, &[]);
+    inside.client.post(&url, &inside.bearer(VARIABLE), vec![0; 3 << 20]).is("200");
+    inside.client.post(&url, &inside.bearer(VARIABLE), vec![0; 30 << 20]).is("200");
+}
+
+#[test]
+fn only_a_safe_request_is_sent_again_when_its_connection_ends() {
+    let count = std::sync::atomic::AtomicUsize::new(0);
+    let server = Server::new("https", move |_, wire| {
+        count.fetch_add(1, std::sync::atomic::Ordering::Relaxed).is_multiple_of(2)
+            && say(wire, "200 OK", "")
+    });
+    let scratch = server.bound("");
+    let inside = Inside::new(&scratch, &[]);
+    (0..2).for_each(|_| _ = inside.client.get(&server.url, "").is("200"));
+    inside.client.post(&server.url, "", "once").is("502");
+    assert_eq!(server.seen().len(), 4);
+}
+
+#[test]
+fn the_next_key_is_held_to_the_rules_as_they_are_by_then() {
+    let scratch = std::sync::Arc::new(pooled(&provider(), &["one", "two"], ""));
+    let shared = scratch.clone();
+    let old = Server::new("https", move |_, wire| {
+        shared.write(POLICY, "egress.placeholders = true");
+        say(wire, "401 No", "")
+    });
+    scratch.write(
+        POLICY,
+        format!("[egress]\nallow_private = true\nhosts.{VARIABLE} = ['{}']", old.url),
+    );
+    let inside = Inside::new(&scratch, &[]);
+    inside.client.get(&old.url, &inside.bearer(VARIABLE)).is("401");
+    assert_eq!(keys(&old.seen()), ["one"]);
+}
+
+#[test]
+fn a_variable_that_is_bound_elsewhere_is_not_its_pools_to_send() {
+    let server = provider();
+    let scratch = pooled(
+        &server,
+        &["429-a"],
+        "sources = ['env:API_KEY']\n[egress.hosts]\nAPI_KEY = ['other.example']",
+    );
+    let inside = Inside::new(&scratch, &[]);
+    (0..2).for_each(|_| _ = inside.client.get(&server.url, &inside.bearer(VARIABLE)).is("429"));
+    assert_eq!(keys(&server.seen()), ["429-a"; 2]);
 }

@@ -189,8 +189,11 @@ fn an_sdk_needs_only_a_base_url_and_its_token() {
     }
     assert_eq!(
         gateway.get(&agent, "/v1/proxy/anthropic/v1/messages").problem(404)["code"],
-        "no-route"
+        "no_route"
     );
+    gateway.get(&agent, "/v1/proxy/openai/%2e%2e/admin").problem(400);
+    gateway.get(&agent, &format!("/v1/proxy/openai/models?key={agent}")).text();
+    assert!(!server.seen()[0].whole().contains(&agent));
     gateway.get("wrong", "/v1/proxy/openai/models").problem(401);
 }
 

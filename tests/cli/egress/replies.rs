@@ -51,7 +51,7 @@ fn the_status_line_headers_body_and_trailers_are_cleaned() {
         send(
             wire,
             format!(
-                "HTTP/1.1 200 {REAL}\r\nx-echo: a {REAL}\r\ntrailer: x-late\r\ntransfer-encoding: chunked\r\n\r\n"
+                "HTTP/1.1 200 {REAL}\r\nx-echo: a {REAL}\r\nx-{REAL}: 1\r\ntrailer: x-late\r\ntransfer-encoding: chunked\r\n\r\n"
             ),
         );
         format!("{REAL} fake-db-password {REAL}")
@@ -63,6 +63,7 @@ fn the_status_line_headers_body_and_trailers_are_cleaned() {
     let inside = Inside::new(&scratch, &[]);
     let (own, reply) = (&inside.env["API_KEY"], inside.client.get(&server.url, "te: trailers"));
     assert_eq!(reply.is("200"), format!("{own} **************** {own}"));
+    assert!(!reply.head.contains("fake"));
     assert_eq!((reply.header("x-echo"), reply.header("x-late")), (&*format!("a {own}"), &**own));
 }
 
@@ -189,6 +190,9 @@ fn an_upload_keeps_its_framing_and_its_bytes() {
         "one two"
     );
     inside.client.post(&server.url, "", "").is("200");
+    let mut wire = inside.client.begin("GET", &server.url, "transfer-encoding: chunked").unwrap();
+    send(&mut wire, [chunk("query"), chunk("")].concat());
+    assert_eq!(Message::read(&mut wire).unwrap().is("200"), "query");
     assert_eq!(server.seen()[1].header("content-length"), "0");
 }
 
@@ -196,7 +200,12 @@ fn an_upload_keeps_its_framing_and_its_bytes() {
 fn ranges_cannot_cut_the_key_into_pieces() {
     let file = |key: &str| format!("{0}{key}{0}", "0123456789".repeat(300));
     let server = Server::new("https", move |request, wire| {
-        let (whole, asked) = (file(REAL), request.header("range").strip_prefix("bytes="));
+        let (whole, asked) = (
+            file(REAL),
+            ["range", "x-ms-range"]
+                .iter()
+                .find_map(|name| request.header(name).strip_prefix("bytes=")),
+        );
         let (first, last) = match asked.and_then(|range| range.split_once('-')) {
             None => return say(wire, "200 OK", whole),
             Some(("", count)) => {
@@ -215,6 +224,7 @@ fn ranges_cannot_cut_the_key_into_pieces() {
     let scratch = server.bound("");
     let inside = Inside::new(&scratch, &[]);
     let (clean, len) = (file(&inside.env["API_KEY"]), 6000 + REAL.len());
+    inside.client.get(&server.url, "x-ms-range: bytes=0-3020").is("502");
     let get = |range: &str| inside.client.get(&server.url, &format!("range: bytes={range}"));
     for (asked, part) in [
         ("0-0", 0..1),

@@ -151,7 +151,7 @@ fn hermes_rules_are_imported() {
     scratch.write("hermes/profiles/off/.env", "HERMES_ALLOW_PRIVATE_URLS=false");
     let said = scratch.keyfold(&["import", "hermes", "hermes"]).ok();
     assert!(
-        ["gone.txt", "1 of the blocklist's rules", "it is not enabled"]
+        ["gone.txt", "rule \"no host\"", "it is not enabled"]
             .iter()
             .all(|text| said.contains(text)),
         "{said}"
@@ -165,5 +165,26 @@ fn hermes_rules_are_imported() {
     assert_eq!(
         ["default", "off"].map(|name| rule(&scratch, name, "http://10.0.0.1")),
         ["allow", "private-address"]
+    );
+}
+
+#[test]
+fn a_secret_in_a_hosts_name_is_not_written_down() {
+    let scratch = Server::echo("http").bound("");
+    scratch.write(crate::stores::ENV, "API_KEY=fake-key\nDB_PASSWORD=Fake0Mixed1Case");
+    scratch.write(
+        POLICY,
+        "[egress]\nallow = []\nhosts.API_KEY = ['a.example']\nhosts.DB_PASWORD = ['a.example']",
+    );
+    let inside = Inside::new(&scratch, &[]);
+    inside.client.get("http://Fake0Mixed1Case.example", "").is("403");
+    let (said, log) = (inside.fail().err, scratch.call("audit").ok());
+    assert!(
+        [&said, &log]
+            .iter()
+            .all(|text| text.contains("[REDACTED:DB_PASSWORD].example") && !text.contains("mixed"))
+    );
+    assert!(
+        said.contains("binds DB_PASWORD, which is not set, and the command got DB_PASSWORD itself")
     );
 }

@@ -77,6 +77,18 @@ fn anywhere_else_a_placeholder_passes_untouched_and_that_is_reported() {
     );
     assert!(!server.seen()[0].whole().contains(REAL));
 
+    // Padding would let it choose where a server's quote of a bad key ends.
+    for padded in [format!("Bearer x{own}"), format!("Bearer {} {own}", "x".repeat(50))] {
+        assert_eq!(
+            inside
+                .client
+                .get(&server.url, &format!("authorization: {padded}"))
+                .header("keyfold-swapped"),
+            "none"
+        );
+    }
+    server.seen();
+
     // A chat history that quotes it does not stop the request.
     inside.client.post(&server.url, &inside.bearer("API_KEY"), &own).is("200");
     let seen = &server.seen()[0];
@@ -142,7 +154,7 @@ fn a_forged_host_draws_the_key_nowhere() {
     let seen = &thief.seen()[0];
     assert!(seen.header("host") == thief.authority() && !seen.whole().contains(REAL));
 
-    assert!(inside.client.get(&server.url, &forged(&thief)).is("421").contains("other-host"));
+    assert!(inside.client.get(&server.url, &forged(&thief)).is("421").contains("other_host"));
     let mut wire = inside.client.secure(inside.client.connect(server.authority()).unwrap());
     send(
         &mut wire,
@@ -227,6 +239,8 @@ fn a_running_command_follows_rotation_removal_and_suspension() {
     scratch.feed("secret set API_KEY", "fake-rotated.key").ok();
     assert!(!call().is("200").contains("fake-rotated"));
     assert_eq!(server.seen()[0].header("authorization"), "Bearer fake-rotated.key");
+    assert!(!inside.client.post(&server.url, "", REAL).is("200").contains("fake"));
+    server.seen();
     scratch.keyfold(&["profile", "suspend", "acme"]).ok();
     assert!(call().is("403").contains("suspended"));
     scratch.keyfold(&["profile", "resume", "acme"]).ok();

@@ -7,7 +7,7 @@ use keyfold_egress::{Key, Placeholder, Source};
 use keyfold_net::{Origin, OriginPattern, Url};
 use keyfold_pool::Roster;
 use keyfold_redact::{Builder, Eraser, Target};
-use keyfold_store::{Egress, PROVIDERS, ProviderId, RandomId};
+use keyfold_store::{Egress, Fingerprint, PROVIDERS, ProviderId, RandomId};
 
 use crate::{Masking, Profile};
 
@@ -72,6 +72,26 @@ impl Bindings {
             }
         }
         binder.made
+    }
+
+    /// For a person: each name under `hosts` that is not set, though one that is nearly the same is.
+    pub(crate) fn misspelt(&self, profile: &Profile) -> Vec<String> {
+        let free = || {
+            profile
+                .listing()
+                .filter(|one| one.masking.is_masked() && self.named(one.name).is_none())
+        };
+        let warning = |name: &String| {
+            let near = free()
+                .map(|one| one.name)
+                .find(|own| strsim::osa_distance(&own.to_uppercase(), &name.to_uppercase()) < 2)?;
+            Some(format!(
+                "[egress.hosts] binds {name}, which is not set, and the command got {near} itself\nhint: check its spelling"
+            ))
+        };
+        let unset =
+            profile.policy().egress().hosts.keys().filter(|name| self.named(name).is_none());
+        unset.filter_map(warning).collect()
     }
 
     /// The key that commands get a placeholder for under this name.
@@ -168,8 +188,17 @@ impl<'a> Binder<'a> {
         let named = names.flat_map(|name| self.values(name)).map(|(value, _)| value);
         let values: Vec<_> = roster.keys().chain(roster.secrets(true)).chain(named).collect();
         let Some(placeholder) = self.hide(name, &values, is_hidden) else { return };
-        if roster.keys().next().is_some() {
-            let source = Source::Pool(provider.into());
+        let is_elsewhere = |variable: &&str| {
+            self.egress
+                .hosts
+                .get(*variable)
+                .is_some_and(|own| !origins.iter().all(|one| own.contains(one)))
+        };
+        let elsewhere =
+            roster.variables().filter(is_elsewhere).flat_map(|variable| self.values(variable));
+        let except: Vec<_> = elsewhere.map(|(value, _)| Fingerprint::of(value)).collect();
+        if roster.keys().any(|key| except.is_empty() || !except.contains(&Fingerprint::of(key))) {
+            let source = Source::Pool { provider: provider.into(), except };
             let key = Key {
                 is_hidden,
                 base_url,
@@ -209,7 +238,8 @@ impl<'a> Binder<'a> {
     fn hide(&mut self, name: &str, values: &[&Secret], is_hidden: bool) -> Option<Placeholder> {
         let seed = format!("{} {name}", self.id.map(String::from).unwrap_or_default());
         let placeholder = Placeholder::new(&seed, values.first()?.expose());
-        for value in values.iter().filter(|_| is_hidden).map(|value| value.expose().trim_ascii()) {
+        let hidden = if is_hidden { values } else { &[] };
+        for value in hidden.iter().map(|value| value.expose().trim_ascii()) {
             if self.made.hidden.iter().all(|old| old.value.expose() != value) {
                 let placeholder = Some(placeholder.as_str().into());
                 self.made.hidden.push(Target {

@@ -9,13 +9,14 @@ use std::{
 use keyfold_core::{ProfileName, Secret};
 use keyfold_egress::{Client, Event, Refusal, Rules};
 use keyfold_pool::Pool;
-use keyfold_redact::Redactor;
+use keyfold_redact::{Redactor, Target};
 use keyfold_store::Watch;
 
 use super::{Bindings, Ruling};
 use crate::{Broker, BrokerError, Profile, audit::Record, locked};
 
 const MAX_NOTES: usize = 5;
+const MAX_RETIRED: usize = 256;
 
 /// For a person: what the proxy refused a command, or did not swap for it.
 pub(crate) type Notes = Arc<Mutex<Vec<String>>>;
@@ -33,7 +34,8 @@ pub(crate) struct Reporter {
 /// Follows one command's profile, so that a key that is removed is no longer sent.
 pub(crate) struct Follower {
     pub(super) reporter: Reporter,
-    pub(super) redactor: Redactor,
+    /// The keys that it has had, the latest first.
+    pub(super) earlier: Mutex<Vec<Target>>,
     pub(super) inherited: Vec<(OsString, Secret)>,
     /// What `placeholders` defaults to.
     pub(super) by_default: bool,
@@ -50,15 +52,18 @@ pub(crate) fn refusal(error: &BrokerError) -> Refusal {
         BrokerError::Suspended(_) => Refusal::forbidden("suspended", "the profile is suspended"),
         BrokerError::Audit(_) => Refusal::unavailable("audit", "the audit log cannot be written"),
         _ => Refusal::unavailable(
-            "broken-profile",
+            "broken_profile",
             "the profile, or a file under its `block_files`, does not load; `keyfold doctor` says why",
         ),
     }
 }
 
 impl Reporter {
-    /// A host's name is the command's own text, so it is masked.
-    pub(crate) fn record(&self, event: &Event<'_>, redactor: &Redactor) -> Result<(), Refusal> {
+    pub(crate) fn record(
+        &self,
+        event: &Event<'_>,
+        mask: &dyn Fn(&str) -> String,
+    ) -> Result<(), Refusal> {
         let (action, text) = match *event {
             Event::Passed(origin) => ("egress", origin.to_string()),
             Event::Swapped { origin, name, entry: None } => {
@@ -73,7 +78,7 @@ impl Reporter {
             }
             Event::Refused { detail, .. } => ("egress", detail.into()),
         };
-        let mask = |text: &str| redactor.redact_command(text.as_bytes());
+        let mask = |text: &str| Redactor::default().redact_command(mask(text).as_bytes());
         let mut record = Record {
             subject: Some(mask(&text)),
             session: self.session.clone(),
@@ -89,7 +94,7 @@ impl Reporter {
             )),
             _ => None,
         };
-        if let (Some(note), mut notes) = (note, locked(&self.notes))
+        if let (Some(note), mut notes) = (note.as_deref().map(mask), locked(&self.notes))
             && notes.len() < MAX_NOTES
             && !notes.contains(&note)
         {
@@ -112,7 +117,13 @@ impl Follower {
         }
         let none = Bindings::default();
         let bindings = if self.has_keys { bindings } else { &none };
-        let mut ruling = broker.ruling(profile, bindings, &broker.outbound.usage)?;
+        let mut retired = std::mem::take(&mut *locked(&self.earlier));
+        retired.retain(|old| {
+            bindings.hidden.iter().all(|own| own.value.expose() != old.value.expose())
+        });
+        retired.truncate(MAX_RETIRED);
+        *locked(&self.earlier) = [&bindings.hidden[..], &retired].concat();
+        let mut ruling = broker.ruling(profile, bindings, retired, &broker.outbound.usage)?;
         ruling.watch.push(watch);
         locked(&self.pools).values().for_each(|pool| pool.recheck());
         Ok(locked(&self.ruling).insert(ruling.into()).rules.clone())
@@ -133,6 +144,10 @@ impl Client for Follower {
         ruling.current()
     }
 
+    fn latest(&self) -> Option<Arc<Rules>> {
+        locked(&self.ruling).as_ref().map(|ruling| ruling.rules.clone())
+    }
+
     fn load(&self) -> Result<Arc<Rules>, Refusal> {
         let _alone = locked(&self.loading);
         self.current().map_or_else(|| self.reload(), Ok).map_err(|error| refusal(&error))
@@ -149,7 +164,7 @@ impl Client for Follower {
         Ok(pools.entry(provider.into()).or_insert(pool).clone())
     }
 
-    fn record(&self, event: &Event<'_>) -> Result<(), Refusal> {
-        self.reporter.record(event, &self.redactor)
+    fn record(&self, event: &Event<'_>, mask: &dyn Fn(&str) -> String) -> Result<(), Refusal> {
+        self.reporter.record(event, mask)
     }
 }

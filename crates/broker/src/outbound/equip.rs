@@ -65,7 +65,7 @@ impl Broker {
         (reporter, has_keys): (Reporter, bool),
         launch: &mut Launch,
     ) -> Result<(), BrokerError> {
-        let Loaded { profile, bindings, redactor, inherited, site, watch } = loaded;
+        let Loaded { profile, bindings, inherited, site, watch, .. } = loaded;
         let usage = tenant.map_or(&self.outbound.usage, |tenant| tenant.traffic());
         self.limit(&profile, usage);
         let session = match tenant.filter(|_| has_keys) {
@@ -73,7 +73,7 @@ impl Broker {
             None => {
                 let follower = Follower {
                     reporter,
-                    redactor,
+                    earlier: Default::default(),
                     inherited,
                     by_default: tenant.is_some(),
                     has_keys,

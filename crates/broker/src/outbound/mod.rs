@@ -90,11 +90,12 @@ impl Broker {
         Ok((guard, watch))
     }
 
-    /// Also sets the limits of `usage`, unless it is that of all.
+    /// Also sets the limits of `usage`, unless it is that of all. A key that is `retired` may still work.
     pub(crate) fn ruling(
         &self,
         profile: &Profile,
         bindings: &Bindings,
+        retired: Vec<Target>,
         usage: &Arc<Usage>,
     ) -> Result<Ruling, StoreError> {
         let (guard, watch) = self.address_guard(profile.policy(), bindings)?;
@@ -109,7 +110,7 @@ impl Broker {
         let is_real = |one: &Target| {
             bindings.hidden.iter().all(|own| own.placeholder.as_deref() != one.value.expose_str())
         };
-        let targets = hidden.chain(given.filter(is_real)).collect();
+        let targets = hidden.chain(retired).chain(given.filter(is_real)).collect();
         let shared = (self.outbound.proxy.clone(), usage.clone());
         let rules = Rules::new(shared, guard, bindings.keys.clone(), targets, limits.body).into();
         Ok(Ruling { rules, watch })

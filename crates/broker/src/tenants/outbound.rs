@@ -29,8 +29,12 @@ impl Tenant {
         if let Some(rules) = content.rules() {
             return Ok(rules);
         }
-        let ruling =
-            self.broker.ruling(&content.profile, self.bindings(content), self.traffic())?;
+        let ruling = self.broker.ruling(
+            &content.profile,
+            self.bindings(content),
+            content.retired(),
+            self.traffic(),
+        )?;
         Ok(locked(&content.ruling).insert(ruling.into()).rules.clone())
     }
 }
@@ -38,7 +42,12 @@ impl Tenant {
 impl Client for Member {
     /// Only the view of an active profile ever has rules.
     fn current(&self) -> Option<Arc<Rules>> {
-        self.tenant.current()?.content().ok()?.rules()
+        self.tenant.current()?.rules()
+    }
+
+    fn latest(&self) -> Option<Arc<Rules>> {
+        let view = self.tenant.latest()?;
+        locked(&view.content().ok()?.ruling).as_ref().map(|ruling| ruling.rules.clone())
     }
 
     fn load(&self) -> Result<Arc<Rules>, Refusal> {
@@ -51,10 +60,10 @@ impl Client for Member {
         leases.map(|leases| leases.pool.clone()).map_err(|error| refusal(&error))
     }
 
-    fn record(&self, event: &Event<'_>) -> Result<(), Refusal> {
+    fn record(&self, event: &Event<'_>, mask: &dyn Fn(&str) -> String) -> Result<(), Refusal> {
         if !self.tenant.has_audit_room(&self.tenant.limits()) {
             return Err(Refusal::unavailable("audit", "the profile's audit log is full"));
         }
-        self.reporter.record(event, &self.tenant.latest_redactor(true).unwrap_or_default())
+        self.reporter.record(event, mask)
     }
 }

@@ -13,7 +13,7 @@ use keyfold_core::{ProfileName, Scope, Secret};
 use keyfold_egress::{Rules, Usage};
 use keyfold_guard::Turn;
 use keyfold_pool::{Lease, Pool, PoolError};
-use keyfold_redact::Redactor;
+use keyfold_redact::{Redactor, Target};
 use keyfold_sandbox::{
     local::{Cell, Plan},
     remote::{Account, Ledger},
@@ -121,6 +121,15 @@ pub(crate) struct Content {
 }
 
 impl Content {
+    pub(super) fn retired(&self) -> Vec<Target> {
+        let target = |Retired { name, value, was_hidden, .. }| Target {
+            name,
+            value,
+            placeholder: was_hidden.then(String::new),
+        };
+        self.retired.iter().cloned().map(target).collect()
+    }
+
     /// Those of the egress proxy, if they have been made and their list files are unchanged.
     pub(super) fn rules(&self) -> Option<Arc<Rules>> {
         let ruling = locked(&self.ruling).clone()?;
@@ -146,6 +155,11 @@ impl View {
     /// If it did not load.
     pub fn scope(&self) -> Result<&Scope, BrokerError> {
         self.content().map(|content| &content.scope)
+    }
+
+    /// Its rules for the egress proxy, if they have been made. It never waits.
+    pub fn rules(&self) -> Option<Arc<Rules>> {
+        self.content.as_ref().ok()?.rules()
     }
 
     /// True the first time that it is asked, unless this is only one more failure like the last.
@@ -311,9 +325,13 @@ impl Tenant {
         self.shared.redactors.keep(slot, self.bindings(content).teach(builder, sees_all).build())
     }
 
-    /// That of the latest view, current or not.
+    /// Its last view, current or not.
+    pub(super) fn latest(&self) -> Option<Arc<View>> {
+        locked(&self.view).clone()
+    }
+
     pub(super) fn latest_redactor(&self, sees_all: bool) -> Option<Redactor> {
-        let view = locked(&self.view).clone()?;
+        let view = self.latest()?;
         view.content.as_ref().ok().map(|content| self.redactor(content, sees_all))
     }
 

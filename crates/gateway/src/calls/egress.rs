@@ -78,15 +78,23 @@ pub(crate) async fn serve(
         }
         Err(refused) => return refused,
     };
-    let session = caller.tenant().0.egress().clone();
+    let (session, rules) = (caller.tenant().0.egress().clone(), caller.tenant().1.rules());
     let until = async move { _ = caller.ousted().await }.boxed().shared();
     let answer = if is_proxied {
-        session.answer(request, until).await
+        Box::pin(session.answer(request, until)).await
     } else {
         let uri = request.uri().clone();
         let whole = &uri.path_and_query().map_or(ROUTE, |whole| whole.as_str())[ROUTE.len()..];
         let place = whole.split_at(whole.find(['/', '?']).unwrap_or(whole.len()));
-        session.route(place, &token.unwrap_or_default(), request, until).await
+        session
+            .route(
+                rules,
+                place,
+                &String::from_utf8_lossy(&token.unwrap_or_default()),
+                request,
+                until,
+            )
+            .await
     };
     answer.map(Body::new)
 }

@@ -10,7 +10,7 @@ mod cgroup;
 #[cfg(target_os = "linux")]
 mod inside;
 mod plan;
-pub(crate) mod wire;
+mod wire;
 mod workspace;
 
 use std::process::ExitCode;

@@ -91,7 +91,7 @@ impl Order {
 }
 
 /// Sends one byte, with up to four descriptors.
-pub(crate) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub(super) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     attached.push(SendAncillaryMessage::ScmRights(descriptors));
@@ -100,7 +100,7 @@ pub(crate) fn send(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Res
 }
 
 /// The descriptors that came with the next byte; none at the end.
-pub(crate) fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+pub(super) fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     #[cfg(target_os = "linux")]
     const FLAGS: RecvFlags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]

@@ -96,7 +96,7 @@ impl Link {
     /// Leads the far end to `outlet`. The error is a sentence for a person.
     async fn lead(&mut self, job: &str, outlet: crate::Outlet) -> Result<outlet::Way, String> {
         let way = match self {
-            Self::Docker(link) => outlet::Way::ushered(&link.ways(), job, outlet),
+            Self::Docker(link) => outlet::Way::new(&link.ways(), job, outlet, true),
             Self::Ssh(link) => link.forward(job, outlet).await,
         };
         way.map_err(|error| format!("the sandbox cannot be led to the egress proxy: {error}"))

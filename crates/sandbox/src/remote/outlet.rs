@@ -1,29 +1,31 @@
 //! A remote command's way back to its proxy. Each command has a Unix socket in a folder of its record.
 //!
 //! OpenSSH forwards a port of the far end to that socket. A container has no network, so keyfold's own
-//! program is mounted in it: that opens a port on the container's loopback, hands it out through the
-//! socket, and ends.
+//! program is mounted in it to do the same. It could hand its port out, as a local sandbox does, but
+//! whatever is in the container could then make that block this process.
 
 use std::{
     fs::{self, File, Permissions},
     io,
-    os::{
-        fd::{AsFd, AsRawFd},
-        unix::{fs::PermissionsExt, net},
-    },
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
     path::{Path, PathBuf},
     process::{ExitCode, Stdio},
+    sync::Arc,
 };
 
-use tokio::{io::Interest, net::UnixListener, process::Command};
+use tokio::{
+    io::{AsyncReadExt, copy_bidirectional_with_sizes},
+    net::{UnixListener, UnixStream},
+    process::Command,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Outlet,
-    local::wire,
+    Connection, Outlet,
     outlet::{self, Open},
 };
 
+const PIECE: usize = 64 << 10;
 /// The first argument of the program in a container.
 pub(crate) const USHER: &str = "__outlet";
 const MOUNTED: &str = "/run/keyfold-outlet";
@@ -43,56 +45,42 @@ fn make(folder: &Path) -> io::Result<()> {
 }
 
 impl Way {
-    fn new<F: Future<Output = ()> + Send + 'static>(
+    /// With `is_ushered`, the first connection only tells the far end how long this lasts.
+    pub(super) fn new(
         folder: &Path,
         job: &str,
-        serve: impl FnOnce(UnixListener) -> F,
+        outlet: Outlet,
+        is_ushered: bool,
     ) -> io::Result<Self> {
         make(folder)?;
         let (path, open) = (folder.join(job), File::open(folder)?);
         // A socket's own path may be too long.
         let short = PathBuf::from(format!("/proc/self/fd/{}/{job}", open.as_raw_fd()));
         let listener = UnixListener::bind(if cfg!(target_os = "linux") { &short } else { &path })?;
-        let _open = AbortOnDropHandle::new(keyfold_core::spawn(serve(listener)));
-        let way = Self { path, script: String::new(), _open };
-        fs::set_permissions(&way.path, Permissions::from_mode(0o666)).map(|()| way)
-    }
-
-    /// One whose connections are the command's.
-    pub(super) fn forwarded(folder: &Path, job: &str, outlet: Outlet) -> io::Result<Self> {
-        Self::new(folder, job, async move |listener| {
+        let script = if is_ushered { ushering(job, outlet.is_needed) } else { String::new() };
+        let _open = AbortOnDropHandle::new(keyfold_core::spawn(async move {
+            let _lifeline = if is_ushered { listener.accept().await.ok() } else { None };
             loop {
                 outlet.take(listener.accept().await.map(|(socket, _)| socket)).await;
             }
-        })
+        }));
+        let way = Self { path, script, _open };
+        fs::set_permissions(&way.path, Permissions::from_mode(0o666)).map(|()| way)
     }
+}
 
-    /// One whose only connection brings a port. The container may lie about that, at its own cost.
-    pub(super) fn ushered(folder: &Path, job: &str, outlet: Outlet) -> io::Result<Self> {
-        let lack = match outlet.is_needed {
-            true => {
-                "echo 'keyfold: the egress proxy does not reach this Docker daemon, so placeholders will not work' >&5"
-            }
-            false => ":",
-        };
-        let mut way = Self::new(folder, job, async move |listener| {
-            let port = async move {
-                let (socket, _) = listener.accept().await?;
-                let mut sent =
-                    socket.async_io(Interest::READABLE, || wire::receive(&socket)).await?;
-                outlet.take_from(sent.pop().ok_or(io::ErrorKind::UnexpectedEof)?.into())
-            };
-            if let Ok(serving) = port.await {
-                serving.await;
-            }
-        })?;
-        let load = format!("{MOUNTED}/ld.so --library-path {MOUNTED}/lib");
-        way.script = format!(
-            "k_load=; [ ! -e {MOUNTED}/ld.so ] || k_load='{load}'
-[ -e {MOUNTED}/keyfold ] && k_port=$($k_load {MOUNTED}/keyfold {USHER} {MOUNTED}/ways/{job} 2>&5 </dev/null) || ! {lack}"
-        );
-        Ok(way)
-    }
+fn ushering(job: &str, is_needed: bool) -> String {
+    let lack = match is_needed {
+        true => {
+            "echo 'keyfold: the egress proxy does not reach this container, so placeholders will not work' >&5"
+        }
+        false => ":",
+    };
+    let usher = format!("{MOUNTED}/keyfold {USHER} {MOUNTED}/ways/{job} </dev/null 4<&- 5>&-");
+    format!(
+        "k_load= k_port=; [ ! -e {MOUNTED}/ld.so ] || k_load='{MOUNTED}/ld.so --library-path {MOUNTED}/lib'
+[ -e {MOUNTED}/keyfold ] && k_port=$(exec $k_load {usher} &) && [ -n \"$k_port\" ] || ! {lack}"
+    )
 }
 
 impl Drop for Way {
@@ -125,19 +113,28 @@ pub(super) async fn mounts(program: &Path, folder: &Path) -> io::Result<Vec<(Pat
     Ok(all.map(|(path, place): (PathBuf, String)| (path, format!("{MOUNTED}/{place}"))).collect())
 }
 
-/// In a container: opens a port, hands it out through `socket`, and prints its number.
+/// In a container: opens a port, prints its number, and carries its connections to `socket` for as
+/// long as that is served.
 pub(crate) fn usher(socket: &Path) -> ExitCode {
-    let hand_out = || {
-        let port = outlet::listen()?;
-        wire::send(net::UnixStream::connect(socket)?, &[port.as_fd()])?;
-        port.local_addr()
+    let carry = async {
+        let (mut lifeline, port) = (UnixStream::connect(socket).await?, outlet::listen()?);
+        // The command's end waits for whatever is left in its own session.
+        rustix::process::setsid()?;
+        println!("{}", port.local_addr()?.port());
+        rustix::stdio::dup2_stdout(rustix::stdio::stdin())?;
+        let socket = socket.to_owned();
+        let relay = move |mut client: Box<dyn Connection>| {
+            let server = UnixStream::connect(socket.clone());
+            keyfold_core::spawn(async move {
+                copy_bidirectional_with_sizes(&mut client, &mut server.await?, PIECE, PIECE).await
+            });
+        };
+        let _open = Outlet { password: "".into(), is_needed: true, serve: Arc::new(relay) }
+            .open(port, &mut Vec::new())?;
+        lifeline.read(&mut [0]).await
     };
-    match hand_out() {
-        Ok(address) => println!("{}", address.port()),
-        Err(error) => {
-            eprintln!("keyfold: cannot open a port for the egress proxy: {error}");
-            return ExitCode::FAILURE;
-        }
-    }
-    ExitCode::SUCCESS
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime
+        .and_then(|runtime| runtime.block_on(carry))
+        .map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
 }

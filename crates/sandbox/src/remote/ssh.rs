@@ -238,7 +238,7 @@ impl Link {
     /// Has a port on the far end's loopback lead to `outlet`.
     pub(super) async fn forward(&mut self, job: &str, outlet: Outlet) -> io::Result<Way> {
         let (ledger, record) = (&self.ledger, &self.hold.record);
-        let mut way = Way::forwarded(&ledger.ways(record), job, outlet)?;
+        let mut way = Way::new(&ledger.ways(record), job, outlet, false)?;
         let forwarded = self.forwarded.insert(format!("127.0.0.1:0:./{}.ways/{job}", record.key));
         let said = control(ledger, record, &["forward", "-R", forwarded], FORWARDING).await?;
         let port: u16 = String::from_utf8_lossy(&said).trim().parse().map_err(|_| {

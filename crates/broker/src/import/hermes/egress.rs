@@ -35,7 +35,7 @@ impl Importer<'_, '_> {
             .and_then(|value| switch(value.expose_str()?))
             .unwrap_or_else(in_settings)
         {
-            self.merge.setting(&TABLE, "allow_private", "leave to reach private addresses", true);
+            self.merge.setting(&TABLE, "allow_private", "allow_private_urls", true);
         }
 
         let list = &config["security"]["website_blocklist"];
@@ -70,9 +70,9 @@ impl Importer<'_, '_> {
         }
         let (rules, bad): (Vec<_>, Vec<_>) =
             rules.into_iter().partition(|rule| Blocklist::default().add(rule).is_ok());
-        if !bad.is_empty() {
-            self.merge
-                .skip(&format!("{} of the blocklist's rules", bad.len()), "they name no host");
+        for rule in bad {
+            let rule = keyfold_redact::Redactor::default().redact_command(rule.as_bytes());
+            self.merge.skip(&format!("the blocklist's rule {rule:?}"), "it names no host");
         }
         if !rules.is_empty() {
             self.merge.setting(&TABLE, "block", "the website blocklist", Array::from_iter(rules));

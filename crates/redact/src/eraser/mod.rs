@@ -4,13 +4,16 @@
 //! guesser when a guess is partly right. This does neither. It also keeps every length, so that
 //! `Content-Length`, ranges and binary framing stay true.
 
-use std::{borrow::Cow, fmt, hash::BuildHasher, ops::Range, sync::Arc};
+mod anchors;
+mod wraps;
+
+use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use foldhash::fast::RandomState;
 use keyfold_core::Secret;
 use zeroize::Zeroizing;
 
+use self::{anchors::Anchors, wraps::Unwrapped};
 use crate::{
     class::{BASE64, Class},
     known::{Form, Forms, MAX_SLICE, Spelling},
@@ -33,7 +36,7 @@ pub struct Target {
     pub placeholder: Option<String>,
 }
 
-/// The values to overwrite, in the forms that a [`Redactor`](crate::Redactor) knows, unbroken.
+/// The values to overwrite, in the forms that a [`Redactor`](crate::Redactor) knows, in one piece or wrapped.
 pub struct Eraser {
     targets: Vec<Target>,
     forms: Forms,
@@ -41,15 +44,6 @@ pub struct Eraser {
     short: Anchors<4, 1>,
     /// The bytes that a form may have, told without a look at any one value.
     held: [bool; 256],
-}
-
-/// Finds forms by `GRAM` bytes from their middle, which no vendor's prefix gives away. The text is
-/// sampled at every `STRIDE`th byte.
-struct Anchors<const GRAM: usize, const STRIDE: usize> {
-    seed: u64,
-    bitmap: Vec<u64>,
-    /// Sorted: a gram, its form, and where it is in that.
-    grams: Zeroizing<Vec<(u64, u32, u16)>>,
 }
 
 /// One stream on its way through an [`Eraser`].
@@ -60,70 +54,9 @@ pub struct Erasing {
     leaves: Vec<u8>,
 }
 
-impl<const GRAM: usize, const STRIDE: usize> Anchors<GRAM, STRIDE> {
-    const SHORTEST: usize = GRAM + STRIDE - 1;
-
-    fn new<'a>(forms: impl Iterator<Item = (u32, &'a [u8], Spelling)> + Clone) -> Self {
-        let mut grams = Zeroizing::new(Vec::with_capacity(2 * STRIDE * forms.clone().count()));
-        for (form, bytes, spelling) in forms {
-            let middle = (bytes.len() - Self::SHORTEST) / 2;
-            for at in middle..middle + STRIDE {
-                let gram: [u8; GRAM] = std::array::from_fn(|index| bytes[at + index]);
-                let url_safe = gram.map(|byte| match (spelling, byte) {
-                    (Spelling::Base64 { .. }, b'+') => b'-',
-                    (Spelling::Base64 { .. }, b'/') => b'_',
-                    _ => byte,
-                });
-                grams.extend([gram, url_safe].map(|gram| (Self::gram(&gram), form, at as u16)));
-            }
-        }
-        grams.sort_unstable();
-        grams.dedup();
-        let bitmap = vec![0; (4 * grams.len()).next_power_of_two()];
-        let mut anchors = Self { seed: RandomState::default().hash_one(0) | 1, bitmap, grams };
-        for index in 0..anchors.grams.len() {
-            let (word, bit) = anchors.place(anchors.grams[index].0);
-            anchors.bitmap[word] |= bit;
-        }
-        anchors
-    }
-
-    /// The same in either letter case.
-    #[inline]
-    fn gram(bytes: &[u8]) -> u64 {
-        let mut word = [0; 8];
-        word[..GRAM].copy_from_slice(&bytes[..GRAM]);
-        u64::from_le_bytes(word) | 0x2020_2020_2020_2020
-    }
-
-    #[inline]
-    fn place(&self, gram: u64) -> (usize, u64) {
-        let hash = gram.wrapping_mul(self.seed).swap_bytes();
-        ((hash >> 6) as usize & (self.bitmap.len() - 1), 1 << (hash & 63))
-    }
-
-    /// Gives each form that may be in `text`, and where it would start.
-    fn scan(&self, text: &[u8], mut found: impl FnMut(usize, usize)) {
-        if self.grams.is_empty() {
-            return;
-        }
-        for (at, window) in text.windows(GRAM).enumerate().step_by(STRIDE) {
-            let gram = Self::gram(window);
-            let (word, bit) = self.place(gram);
-            if self.bitmap[word] & bit != 0 {
-                let first = self.grams.partition_point(|one| one.0 < gram);
-                for &(_, form, offset) in self.grams[first..].iter().take_while(|one| one.0 == gram)
-                {
-                    at.checked_sub(offset.into()).inspect(|&start| found(form as usize, start));
-                }
-            }
-        }
-    }
-}
-
 impl Eraser {
-    /// No form is longer, so no more is ever held back.
-    pub const REACH: usize = MAX_SLICE + 1;
+    /// No form is longer, even when it is wrapped, so no more is ever held back.
+    pub const REACH: usize = 2 * MAX_SLICE;
 
     /// Indexes `targets`.
     pub fn new(targets: Vec<Target>) -> Self {
@@ -158,7 +91,7 @@ impl Eraser {
     /// A whole message, with its values overwritten.
     pub fn erase<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let mut clean = Cow::Borrowed(text);
-        for (range, form) in self.find(text) {
+        for (range, _, form) in self.places(text) {
             self.overwrite(form, &mut clean.to_mut()[range]);
         }
         clean
@@ -166,6 +99,21 @@ impl Eraser {
 
     /// A variable or a file, with placeholders for its values, in base64 too. Its length may change.
     pub fn disguise<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(unwrapped) = Unwrapped::of(text) else { return self.replace(text) };
+        match self.replace(&unwrapped.text) {
+            Cow::Borrowed(_) => self.replace(text),
+            Cow::Owned(changed) if changed.len() == unwrapped.text.len() => {
+                let mut wrapped = text.to_vec();
+                let places = unwrapped.pieces(0..changed.len()).into_iter().flatten();
+                places.zip(&*Zeroizing::new(changed)).for_each(|(at, &byte)| wrapped[at] = byte);
+                self.replace(&Zeroizing::new(wrapped)).into_owned().into()
+            }
+            // It no longer fits its lines.
+            Cow::Owned(_) => self.erase(&self.replace(text)).into_owned().into(),
+        }
+    }
+
+    fn replace<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let mut found = self.find(text);
         if found.is_empty() {
             return text.into();
@@ -203,7 +151,27 @@ impl Eraser {
         Erasing { eraser: self, came: Vec::new(), leaves: Vec::new() }
     }
 
-    /// By their ends and then the shortest first, so that a value's mask covers those of its parts.
+    /// Each stretch to overwrite, with where its match ends. They are in the order of that and then
+    /// the shortest first, so that a value's mask covers those of its parts.
+    fn places(&self, text: &[u8]) -> Vec<(Range<usize>, usize, &Form)> {
+        let mut places: Vec<_> = self
+            .find(text)
+            .into_iter()
+            .map(|(range, form)| (range.clone(), range.end, form))
+            .collect();
+        if let Some(unwrapped) = Unwrapped::of(text) {
+            for (range, form) in self.find(&unwrapped.text) {
+                let pieces = unwrapped.pieces(range);
+                let end = pieces.last().map_or(0, |last| last.end);
+                places.extend(pieces.into_iter().map(|piece| (piece, end, form)));
+            }
+        }
+        places.sort_by_key(|(_, end, form)| {
+            (*end, form.len(), self.targets[form.name as usize].placeholder.is_some())
+        });
+        places
+    }
+
     fn find(&self, text: &[u8]) -> Vec<(Range<usize>, &Form)> {
         let mut found = Vec::new();
         let mut confirm = |form: usize, start: usize| {
@@ -217,9 +185,6 @@ impl Eraser {
         };
         self.long.scan(text, &mut confirm);
         self.short.scan(text, &mut confirm);
-        found.sort_by_key(|(range, form)| {
-            (range.end, range.len(), self.targets[form.name as usize].placeholder.is_some())
-        });
         found
     }
 
@@ -239,17 +204,23 @@ impl Eraser {
     }
 
     fn tail(&self, text: &[u8]) -> usize {
-        text.iter()
-            .rev()
-            .take(Self::REACH)
-            .take_while(|&&byte| self.held[usize::from(byte)])
-            .count()
+        let mut len = 0;
+        while let rest @ [.., last] = &text[..text.len() - len]
+            && len < Self::REACH
+        {
+            len += match *last {
+                b'\n' | b'\r' | b' ' if let open @ 1.. = wraps::open_break(rest) => open,
+                byte if self.held[usize::from(byte)] => 1,
+                _ => break,
+            };
+        }
+        len.min(Self::REACH)
     }
 }
 
 impl Erasing {
-    /// Takes the next chunk and returns what may leave. The last word waits for the next chunk,
-    /// whatever it is, unless this one `ends` a message.
+    /// Takes the next chunk and returns what may leave. The last word or wrapped lines wait for the
+    /// next chunk, whatever they are, unless this one `ends` a message.
     pub fn feed<'a>(&mut self, chunk: &'a [u8], ends: bool) -> Cow<'a, [u8]> {
         let Self { eraser, came, leaves } = self;
         if came.is_empty() && (ends || eraser.tail(chunk) == 0) {
@@ -257,7 +228,7 @@ impl Erasing {
         }
         came.extend_from_slice(chunk);
         let mut clean = [&leaves[..], chunk].concat();
-        for (range, form) in eraser.find(came).into_iter().filter(|one| one.0.end > leaves.len()) {
+        for (range, _, form) in eraser.places(came).into_iter().filter(|one| one.1 > leaves.len()) {
             eraser.overwrite(form, &mut clean[range]);
         }
         let cut = came.len() - if ends { 0 } else { eraser.tail(came) };
