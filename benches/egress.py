@@ -55,11 +55,14 @@ def nginx(name: str, http: str) -> Command:
 
 @contextmanager
 def running(command: Command, port: int) -> Iterator[int]:
-    with subprocess.Popen(command, cwd=WORK, stdout=subprocess.DEVNULL) as child:
+    with (
+        (WORK / f"{port}.log").open("w") as log,
+        subprocess.Popen(command, cwd=WORK, stdout=log, stderr=log) as child,
+    ):
         try:
             while socket.socket().connect_ex(("127.0.0.1", port)):
                 if child.poll() is not None:
-                    sys.exit(f"failed: {command}")
+                    sys.exit(f"failed: {command}; see {log.name}")
                 time.sleep(0.05)
             yield child.pid
         finally:

@@ -1,12 +1,16 @@
 //! Times the library on small inputs, and prints nanoseconds a call as JSON. `benches/run` starts
-//! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`, or
-//! `in_process COMMANDS_JSON` for the guard.
+//! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`,
+//! `in_process COMMANDS_JSON` for the guard, or `in_process --texts|--skill FOLDER` for the scans.
 
 use std::{error::Error, hint::black_box, time::Instant};
 
 use keyfold_broker::{
     Broker, Home, get_secret,
-    guard::{Context, Subject},
+    guard::{
+        Context, Subject,
+        skill::{Auditor, Bundle, Trust},
+        threat::{self, Scope},
+    },
 };
 
 const MESSAGES: usize = 20_000;
@@ -36,10 +40,37 @@ fn judge(file: &str) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
+/// Prints the time to scan each file of a folder, or to read and audit it as a skill.
+fn scan(how: &str, folder: &str) -> Result<(), Box<dyn Error>> {
+    let (redactor, context) = (&Default::default(), &Context::new("/home/user", "/work"));
+    if how == "--skill" {
+        let audit = |bundle| Auditor { redactor, context }.audit(&bundle, Trust::Community, false);
+        Bundle::of_folder(folder.as_ref())?;
+        let skill =
+            nanoseconds(1, |_| drop(black_box(Bundle::of_folder(folder.as_ref()).map(audit))));
+        println!("{}", serde_json::json!({"skill": skill}));
+        return Ok(());
+    }
+    let texts = std::fs::read_dir(folder)?.map(|entry| std::fs::read(entry?.path()));
+    let texts: Vec<_> = texts.collect::<Result<_, _>>()?;
+    let time = |scope| {
+        nanoseconds(1, |_| {
+            texts.iter().for_each(|text| drop(black_box(threat::scan(text, scope, redactor))))
+        })
+    };
+    println!(
+        "{}",
+        serde_json::json!({"context": time(Scope::Context), "strict": time(Scope::Strict)})
+    );
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    if let [commands] = &args[..] {
-        return judge(commands);
+    match &args[..] {
+        [commands] => return judge(commands),
+        [how, folder] => return scan(how, folder),
+        _ => {}
     }
     let [home, profile, text] = &args[..] else {
         return Err("this is one part of the benchmark: start it with benches/run".into());

@@ -11,7 +11,8 @@ from pathlib import Path
 
 Command = Sequence[str | Path]
 
-KINGFISHER_FOUND = 200
+# What `keyfold scan` and kingfisher exit with when they find something.
+FOUND = (4, 200)
 
 
 def seconds(
@@ -28,7 +29,7 @@ def seconds(
                 os.posix_spawnp(command[0], tuple(command), os.environ, file_actions=quiet), 0
             )
             taken.append(time.perf_counter() - start)
-            if os.waitstatus_to_exitcode(status) not in (0, KINGFISHER_FOUND):
+            if os.waitstatus_to_exitcode(status) not in (0, *FOUND):
                 sys.exit(f"failed: {command}")
     return [statistics.median(taken[1:]) for taken in times]
 

@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod bad_input;
 mod check;
+mod content;
 mod durability;
 #[cfg(target_os = "linux")]
 mod egress;

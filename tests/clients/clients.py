@@ -112,7 +112,9 @@ class Clients(unittest.TestCase):
                 git add a; git -c user.name=A -c user.email=a@example.com commit -qm first
                 git push -q {url} main; git clone -q {url} ../two; cmp a ../two/a
                 git -C ../two log --format=%s; cat ../two/.git/config"""
-            self.assertTrue(self.run_command("--sandbox", sandbox, "-c", script).startswith("first"))
+            self.assertTrue(
+                self.run_command("--sandbox", sandbox, "-c", script).startswith("first")
+            )
 
     def test_requests(self):
         said = self.python(f"""

@@ -78,6 +78,10 @@ impl Broker {
         Self { token: Some(id.into()), ..self }
     }
 
+    pub(crate) fn caller(&self) -> &str {
+        &self.caller
+    }
+
     pub(crate) fn without_token(self) -> Self {
         Self { token: None, ..self }
     }

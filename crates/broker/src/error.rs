@@ -3,7 +3,7 @@ use std::io;
 use keyfold_core::ProfileName;
 use keyfold_pool::PoolError;
 use keyfold_sandbox::LaunchError;
-use keyfold_store::{Role, StoreError};
+use keyfold_store::{PendingError, Role, StoreError};
 
 use crate::{ImportError, InstallError, Refusal, Stop};
 
@@ -68,6 +68,8 @@ pub enum BrokerError {
     Skill(#[from] crate::SkillError),
     #[error("the connection to the sandbox was lost, and the command is being ended")]
     Lost,
+    #[error("this needs a profile")]
+    NoProfile,
     #[error("the profile has no such file")]
     NoSuchFile,
     #[error("cannot pass on the command's output: {0}")]
@@ -88,6 +90,8 @@ impl BrokerError {
     /// A name for the cause that stays the same between versions, as the audit log gives it.
     pub fn code(&self) -> &'static str {
         match self {
+            Self::Store(StoreError::Pending(PendingError::Stale)) => "stale",
+            Self::NoProfile => "no_profile",
             Self::Store(_) => "store",
             Self::Suspended(_) => "suspended",
             Self::Pool(PoolError::Removed(_)) => "removed",

@@ -43,7 +43,10 @@ mod tokens;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;
-pub use chain::{Alert, Approver, Assessment, Chain, Decision, InstallError, Installed, Refusal};
+pub use chain::{
+    Alert, Approver, Assessment, Chain, Change, Decision, InstallError, Installed, PendingRow,
+    PendingView, Refusal, Scan, Write, Written,
+};
 pub use command::Command;
 pub use consign::Consignment;
 pub use credentials::{FileRow, SkillError, register_file, register_skill, skill_files};
@@ -65,10 +68,10 @@ pub use keyfold_sandbox::{
     same_file, widen_pipe,
 };
 pub use keyfold_store::{
-    FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant, Home, KeyPlace, KeyStatus, Limits,
-    Link, MAX_FILE, Policy, ProviderId, RandomId, Role, Rotation, Settings, StoreError,
-    Suppression, Text, Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook, files,
-    without_line_ending,
+    Digest, FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant, Home, KeyPlace, KeyStatus,
+    Limits, Link, MAX_FILE, PendingError, Policy, ProviderId, RandomId, Role, Rotation, Settings,
+    Shelf, StoreError, Suppression, Text, Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook,
+    files, without_line_ending,
 };
 pub use masking::Masking;
 pub use outbound::BindingRow;

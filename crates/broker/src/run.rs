@@ -293,7 +293,8 @@ impl Broker {
             Attach::Piped(input) => chain.reading(subject, input),
             Attach::Foreground => chain,
         };
-        let (assessment, shown) = (chain.assess(subject, request.yolo), chain.masked(subject));
+        let (assessment, shown) =
+            (chain.vet_packages(chain.assess(subject, request.yolo)), chain.masked(subject));
         if assessment.verdict != Verdict::Ask || profile.is_suspended() {
             return Ok((loaded, assessment, shown));
         }

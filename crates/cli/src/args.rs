@@ -18,6 +18,8 @@ use crate::{
     files::{FilesCommand, More, SandboxCommand},
     import::ImportCommand,
     key::KeyCommand,
+    pending::PendingCommand,
+    scan::ScanCommand,
     secret::SecretCommand,
     serve::{ServeArgs, TokenCommand},
 };
@@ -62,6 +64,30 @@ pub(crate) enum Command {
         after_help = "Exits 0 for allow, 3 for ask and 4 for deny.\n\nExample:\n  keyfold check -c 'git reset --hard'"
     )]
     Check(CheckArgs),
+    /// Look for attacks in text, context files, memory, skills and packages
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  keyfold scan context AGENTS.md\n  keyfold scan skill ./pdf --source anthropics/skills"
+    )]
+    Scan(ScanCommand),
+    /// Redact a tool's result and mark it as untrusted, as it streams
+    #[command(
+        after_help = "Example:\n  curl -s https://example.com | keyfold wrap --source web_fetch"
+    )]
+    Wrap {
+        /// The tool's name
+        #[arg(long, value_name = "TOOL")]
+        source: String,
+        /// The result [default: standard input]
+        #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+        files: Vec<PathBuf>,
+    },
+    /// Stage, review and apply writes to a profile's memory and skills
+    #[command(
+        subcommand,
+        after_help = "Example:\n  echo 'Prefers tabs.' | keyfold pending stage memory MEMORY.md --append -p acme"
+    )]
+    Pending(PendingCommand),
     /// Serve every profile over HTTP, each in its own sandbox
     #[command(after_help = "Example:\n  keyfold serve --listen 127.0.0.1:8787")]
     Serve(ServeArgs),

@@ -67,12 +67,19 @@ pub(crate) fn check(context: &Context, args: CheckArgs) -> Result<u8, CliError> 
         _ => Subject::Argv(args.argv.into_iter().map(text).collect()),
     };
     let assessment = args.url.map_or_else(|| chain.check(&subject), |url| chain.check_url(&url))?;
-    args.format.print(&assessment, describe(&assessment))?;
-    Ok(match assessment.verdict {
+    report(args.format, &assessment)
+}
+
+pub(crate) fn report(format: Format, assessment: &Assessment) -> Result<u8, CliError> {
+    format.print(assessment, describe(assessment)).map(|()| status(assessment.verdict))
+}
+
+pub(crate) fn status(verdict: Verdict) -> u8 {
+    match verdict {
         Verdict::Allow => 0,
         Verdict::Ask => 3,
         Verdict::Deny => 4,
-    })
+    }
 }
 
 fn describe(assessment: &Assessment) -> String {

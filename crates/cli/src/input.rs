@@ -1,6 +1,11 @@
-//! Taking a secret from standard input, or from a prompt that does not show it.
+//! Taking a file, or a secret from standard input or from a prompt that does not show it.
 
-use std::{io, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    time::Duration,
+};
 
 use keyfold_broker::{Secret, Text, without_line_ending};
 use rustix::{
@@ -79,4 +84,24 @@ fn typed(bytes: &mut Vec<u8>) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// All of a file, or of standard input for `-`, if it has at most `most` bytes.
+pub(crate) fn file(path: &Path, most: usize) -> Result<Vec<u8>, CliError> {
+    let read = || {
+        let file =
+            if path == "-" { stdin().try_clone_to_owned()?.into() } else { File::open(path)? };
+        let size = file.metadata()?.len();
+        let mut bytes = Vec::new();
+        if size <= most as u64 {
+            bytes.reserve(size as usize + 1);
+            file.take(most as u64 + 1).read_to_end(&mut bytes)?;
+        }
+        let is_within = bytes.len().max(size as usize) <= most;
+        is_within
+            .then_some(bytes)
+            .ok_or_else(|| io::Error::other(format!("it is over {} MiB", most >> 20)))
+    };
+    let name = if path == "-" { NAME.into() } else { path.display().to_string() };
+    read().map_err(|source| CliError::Read { name, source })
 }

@@ -13,11 +13,13 @@ mod files;
 mod import;
 mod input;
 mod key;
+mod pending;
 mod profile;
 mod prompt;
 mod redact;
 mod reports;
 mod run;
+mod scan;
 mod secret;
 mod serve;
 mod table;
@@ -54,6 +56,9 @@ pub fn main() -> ExitCode {
         Command::Key(command) => key::key(&context, command).map(|()| 0),
         Command::Import(command) => import::import(&context, command).map(|()| 0),
         Command::Check(args) => check::check(&context, args),
+        Command::Scan(command) => scan::scan(&context, command),
+        Command::Wrap { source, files } => redact::wrap(&context, &source, &files),
+        Command::Pending(command) => pending::pending(&context, command),
         Command::Approvals(command) => approvals::approvals(&context, command).map(|()| 0),
         Command::Scanner(command) => approvals::scanner(&context, command).map(|()| 0),
         Command::Serve(args) => serve::serve(&context, args).map(|()| 0),

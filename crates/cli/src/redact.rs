@@ -1,15 +1,17 @@
-//! `keyfold redact`.
+//! `keyfold redact` and `keyfold wrap`.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io,
     os::fd::{AsFd, BorrowedFd},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use keyfold_broker::{
     Broker, Filter, Profile, StoreError,
+    guard::Wrapper,
     redact::{IDLE, Policy, Redactor, Report, Stream, Tag},
     same_file, widen_pipe,
 };
@@ -39,7 +41,7 @@ pub(crate) fn redact(context: &Context, mut args: RedactArgs) -> Result<u8, CliE
 
     if args.argv.is_empty() {
         let mut report = Report::default();
-        let status = filter_files(&filter, &args, &mut report);
+        let status = filter_files(&filter, &args.files, None, &mut report);
         filter.finish(report.clone())?;
         let status = status?;
         stats(&args, &report).map(|()| status)
@@ -48,6 +50,19 @@ pub(crate) fn redact(context: &Context, mut args: RedactArgs) -> Result<u8, CliE
         let outcome = block_on(filter.run(argv, Sink::stdout(), Sink::stderr()))?;
         stats(&args, &outcome.report()).map(|()| status(&outcome))
     }
+}
+
+pub(crate) fn wrap(context: &Context, source: &str, files: &[PathBuf]) -> Result<u8, CliError> {
+    let profile = profile(context)?;
+    let with_profile = profile.as_ref().map(|(broker, profile)| (broker, profile));
+    let (filter, mut report) =
+        (Filter::new(Redactor::builder(), with_profile, &[], Policy::Standard)?, Report::default());
+    let mut opening = Vec::new();
+    let wrapper = Wrapper::new(source, &mut opening);
+    let status = console::print(opening)
+        .and_then(|()| filter_files(&filter, files, Some(wrapper), &mut report));
+    filter.finish(report)?;
+    status
 }
 
 fn stats(args: &RedactArgs, report: &Report) -> Result<(), CliError> {
@@ -81,14 +96,19 @@ fn profile(context: &Context) -> Result<Option<(Broker, Profile)>, CliError> {
 /// and skipped.
 fn filter_files(
     filter: &Filter<'_>,
-    args: &RedactArgs,
+    files: &[PathBuf],
+    wrapper: Option<Wrapper>,
     report: &mut Report,
 ) -> Result<u8, CliError> {
-    let mut pipe =
-        Pipe { stream: filter.stream(), input: Vec::with_capacity(CHUNK), clean: Vec::new() };
+    let mut pipe = Pipe {
+        stream: filter.stream(),
+        wrapper,
+        input: Vec::with_capacity(CHUNK),
+        clean: Vec::new(),
+    };
     let stdin = ["-".into()];
     let mut result = Ok(0);
-    for path in if args.files.is_empty() { &stdin } else { &args.files[..] } {
+    for path in if files.is_empty() { &stdin } else { files } {
         match pipe.copy_file(path) {
             Ok(()) => {}
             Err(error @ (CliError::Read { .. } | CliError::InputIsOutput(_))) => {
@@ -102,11 +122,21 @@ fn filter_files(
         }
     }
     *report = pipe.stream.finish(&mut pipe.clean);
-    result.and_then(|status| console::print(&pipe.clean).map(|()| status))
+    let mut last = wrapped(&mut pipe.wrapper, &pipe.clean).into_owned();
+    pipe.wrapper.into_iter().for_each(|wrapper| wrapper.finish(&mut last));
+    result.and_then(|status| console::print(last).map(|()| status))
+}
+
+fn wrapped<'a>(wrapper: &mut Option<Wrapper>, clean: &'a [u8]) -> Cow<'a, [u8]> {
+    let Some(wrapper) = wrapper else { return clean.into() };
+    let mut out = Vec::with_capacity(clean.len());
+    wrapper.feed(clean, &mut out);
+    out.into()
 }
 
 struct Pipe {
     stream: Stream,
+    wrapper: Option<Wrapper>,
     input: Vec<u8>,
     clean: Vec<u8>,
 }
@@ -153,7 +183,7 @@ impl Pipe {
     }
 
     fn send(&mut self) -> Result<(), CliError> {
-        console::print(&self.clean)?;
+        console::print(wrapped(&mut self.wrapper, &self.clean))?;
         self.clean.clear();
         Ok(())
     }

@@ -4,7 +4,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use keyfold_broker::{BrokerError, StoreError, pool::PoolError, redact::Redactor};
+use keyfold_broker::{BrokerError, PendingError, StoreError, pool::PoolError, redact::Redactor};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -128,6 +128,9 @@ impl Gateway {
             Broker::Pool(PoolError::NoSuchEntry { .. }) => {
                 return Problem::not_found("pool or entry");
             }
+            Broker::Store(StoreError::Pending(PendingError::Unknown)) => {
+                return Problem::not_found("pending write");
+            }
             Broker::NoSuchToken => return Problem::not_found("token"),
             Broker::UnknownSecret { .. } => {
                 return Problem::new(
@@ -141,7 +144,9 @@ impl Gateway {
                     Problem::new(StatusCode::TOO_MANY_REQUESTS, "exhausted", self.tell(error));
                 return problem.retry_after((*seconds).clamp(1, u32::MAX.into()) as u32);
             }
-            Broker::Store(StoreError::File { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
+            Broker::Store(
+                StoreError::File { .. } | StoreError::Pending(PendingError::TooLarge),
+            ) => StatusCode::PAYLOAD_TOO_LARGE,
             Broker::NotInEnv { .. } | Broker::NoSuchFile => StatusCode::NOT_FOUND,
             Broker::TokenOwner(_)
             | Broker::Store(

@@ -16,9 +16,9 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use crate::{
     Shared,
     admin::{credentials, profiles, tokens},
-    approvals::{self, page},
+    approvals::{self, content, page},
     body::{self, Json},
-    calls::{check, egress, exec, keys, redact},
+    calls::{check, egress, exec, keys, redact, scan, writes},
     gate::gate,
     metrics,
     problem::{self, Problem},
@@ -63,12 +63,19 @@ fn groups() -> [(&'static [Role], OpenApiRouter<Shared>); 5] {
         .routes(routes!(exec::exec))
         .routes(routes!(redact::redact))
         .routes(routes!(check::check))
-        .routes(routes!(egress::describe));
+        .routes(routes!(egress::describe))
+        .routes(routes!(scan::scan))
+        .routes(routes!(writes::write, writes::read));
     let service = new()
         .routes(routes!(keys::secret))
         .routes(routes!(keys::lease))
         .routes(routes!(keys::report));
-    let approver = new().routes(routes!(approvals::list)).routes(routes!(approvals::answer));
+    let approver = new()
+        .routes(routes!(approvals::list))
+        .routes(routes!(approvals::answer))
+        .routes(routes!(content::list))
+        .routes(routes!(content::show, content::answer))
+        .routes(routes!(content::accept));
     let admin = new()
         .routes(routes!(metrics::metrics))
         .routes(routes!(profiles::list_profiles))

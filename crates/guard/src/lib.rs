@@ -1,4 +1,4 @@
-//! Verdicts on commands, code and paths, from a real parse. Nothing is run, and nobody is asked.
+//! Verdicts on commands, code and paths, from a real parse, and on text and skills. Nothing is run, and nobody is asked.
 //!
 //! ```
 //! use keyfold_guard::{Context, Subject, Verdict};
@@ -20,13 +20,19 @@ mod marks;
 mod paths;
 mod rules;
 mod shell;
+#[cfg(feature = "skills")]
+pub mod skill;
 pub mod text;
+pub mod threat;
 mod turn;
 mod verdict;
+mod wrap;
 
 pub use code::Language;
 pub use context::{Context, Globs, Subject};
 pub use judge::MAX_BYTES;
 pub use rules::catalogue::{MASKED_COMMAND, RULES, Rule};
+pub use rules::packages::Package;
 pub use turn::Turn;
 pub use verdict::{Finding, Judgement, Level, Verdict};
+pub use wrap::Wrapper;

@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt};
 
 use serde::Serialize;
 
-use crate::Rule;
+use crate::{Package, Rule};
 
 /// What is to happen, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -53,6 +53,10 @@ pub struct Finding {
 pub struct Judgement {
     /// The findings, one for each rule, in the order that they were met.
     pub findings: Vec<Finding>,
+    /// The packages that it would fetch from a registry and run.
+    pub packages: Vec<Package>,
+    /// Whether it would also run one whose name is known only by then.
+    pub has_unknown_package: bool,
     /// Whether the output is a listing of variables.
     pub(crate) dumps_environment: bool,
     /// How many programs the allowlist covers, and how many it does not.

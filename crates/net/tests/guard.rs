@@ -109,6 +109,16 @@ fn leave_can_be_for_one_name_range_or_port() {
 }
 
 #[test]
+fn a_fake_ip_resolvers_range_can_be_allowed_and_metadata_cannot() {
+    let private = Private::Only(patterns("198.18.0.0/15 169.254.0.0/16"));
+    let guard = Guard { private, ..Guard::default() };
+    all(&Guard::default(), "198.19.0.7", "example.com", "private-address");
+    all(&guard, "198.19.0.7", "example.com", "");
+    all(&guard, "10.0.0.7", "example.com", "private-address");
+    all(&guard, "169.254.169.254", "example.com", "metadata-address");
+}
+
+#[test]
 fn only_a_clear_http_url_passes() {
     let urls = r"ftp://example.com file:///etc/passwd //example.com http:// http://example.com:0 http://example.com:99999
         http://example.com\@127.0.0.1/ http://a@b@example.com/ http:///example.com http://a..example http://[::1";

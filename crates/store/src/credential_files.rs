@@ -4,23 +4,25 @@
 use std::{
     fmt,
     fs::File,
-    io::{self, Read, Write},
-    os::{fd::OwnedFd, unix::fs::MetadataExt},
-    path::{Path, PathBuf},
+    io::{self, Read},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
     str::FromStr,
     sync::Arc,
 };
 
 use keyfold_core::{ProfileName, Secret, dotenv::is_variable_name};
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, fsync, mkdirat, openat, readlinkat, renameat, unlinkat},
+    fs::{CWD, Mode, OFlags, openat, readlinkat},
     io::Errno,
 };
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use zeroize::Zeroizing;
 
 use crate::{
-    Policy, Profiles, StoreError, Watch, files,
+    Policy, Profiles, StoreError, Watch,
+    beneath::Beneath,
+    files,
     seal::{SEALED, Sealed},
     staged,
     watch::FileWatch,
@@ -34,9 +36,8 @@ const MAX_TOTAL: usize = 32 << 20;
 const MAX_FILES: usize = 4096;
 const MAX_DEPTH: usize = 16;
 const MAX_LINKS: usize = 16;
-const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
-/// A path beneath `files/`: relative, and with no `..`.
+/// A path beneath one of a profile's folders, such as `files/`: relative, and with no `..`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct FilePath(String);
@@ -90,7 +91,7 @@ impl FromStr for FilePath {
         };
         let is_valid =
             (1..=MAX_DEPTH).contains(&parts.len()) && parts.iter().all(is_name) && parts[0] != "~";
-        let expected = "this is no path inside files/\nhint: write one such as gcloud/key.json, with no `..` and no `/` or `~` at its start";
+        let expected = "this is no path inside the profile's folder\nhint: write one such as gcloud/key.json, with no `..` and no `/` or `~` at its start";
         is_valid.then(|| Self(parts.join("/"))).ok_or(expected)
     }
 }
@@ -158,23 +159,8 @@ impl Profiles {
             true => None,
             false => Some(format!("{}\n", self.sealing_keys()?.seal(name, &path.slot(), content)?)),
         };
-        let put = || -> io::Result<()> {
-            let (folder, last) = self.parent(name, path, true)?;
-            let spare = staged::spare(Path::new(last));
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            // One that a kill left behind.
-            let _ = unlinkat(&folder, &spare, AtFlags::empty());
-            let mut file = File::from(openat(&folder, &spare, flags, Mode::RUSR | Mode::WUSR)?);
-            let bytes = sealed.as_ref().map_or(content.expose(), String::as_bytes);
-            let written = file.write_all(bytes).and_then(|()| file.sync_all());
-            written.and_then(|()| Ok(renameat(&folder, &spare, &folder, last)?)).inspect_err(
-                |_| {
-                    let _ = unlinkat(&folder, &spare, AtFlags::empty());
-                },
-            )?;
-            Ok(fsync(folder)?)
-        };
-        put().map_err(StoreError::io("write", self.file_place(name, path)))
+        let bytes = sealed.as_ref().map_or(content.expose(), String::as_bytes);
+        self.beneath(name, FOLDER, path).put(bytes, false)
     }
 
     /// Removes a credential file, and returns whether there was one.
@@ -184,14 +170,7 @@ impl Profiles {
     /// If there is no such profile, or it cannot be removed.
     pub fn remove_file(&self, name: &ProfileName, path: &FilePath) -> Result<bool, StoreError> {
         let _writer = self.store().begin(name)?;
-        let remove = |(folder, last)| {
-            unlinkat(&folder, last, AtFlags::empty()).and_then(|()| fsync(&folder))
-        };
-        match self.parent(name, path, false).and_then(remove) {
-            Ok(()) => Ok(true),
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::ISDIR) => Ok(false),
-            Err(error) => Err(StoreError::io("remove", self.file_place(name, path))(error.into())),
-        }
+        self.beneath(name, FOLDER, path).remove()
     }
 
     /// All that is in a profile's `files/` or is declared, sorted. One that cannot be used stops no other.
@@ -368,7 +347,7 @@ impl Profiles {
     }
 
     fn file_place(&self, name: &ProfileName, path: &FilePath) -> PathBuf {
-        self.folder(name).join(FOLDER).join(&path.0)
+        self.beneath(name, FOLDER, path).place()
     }
 
     /// The error for a file of this profile's.
@@ -381,24 +360,13 @@ impl Profiles {
         StoreError::File { path: self.file_place(name, path), problem }
     }
 
-    /// The folder that holds `path`, and its last name. It follows no link.
-    fn parent<'a>(
+    pub(crate) fn beneath<'a>(
         &self,
         name: &ProfileName,
+        top: &'a str,
         path: &'a FilePath,
-        create: bool,
-    ) -> Result<(OwnedFd, &'a str), Errno> {
-        let mut folder = openat(CWD, self.folder(name), FOLDER_FLAGS, Mode::empty())?;
-        let mut last = FOLDER;
-        for part in path.0.split('/') {
-            if create {
-                // If that fails for any reason but that it is there, so does opening it.
-                let _ = mkdirat(&folder, last, Mode::RWXU);
-            }
-            (folder, last) =
-                (openat(&folder, last, FOLDER_FLAGS | OFlags::NOFOLLOW, Mode::empty())?, part);
-        }
-        Ok((folder, last))
+    ) -> Beneath<'a> {
+        Beneath { profile: self.folder(name), top, path }
     }
 }
 

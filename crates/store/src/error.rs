@@ -70,6 +70,8 @@ pub enum StoreError {
     BadValue { name: String },
     #[error("the value of {name} would be read as a sealed one\nhint: leave out --plain")]
     Reserved { name: String },
+    #[error(transparent)]
+    Pending(#[from] crate::PendingError),
     #[error("{}:{line}:{column}: {problem}", .path.display())]
     Syntax { path: PathBuf, line: usize, column: usize, problem: String },
     #[error("{}:{line}: this is not UTF-8 text\nhint: save the file as UTF-8", .path.display())]

@@ -6,6 +6,8 @@
 
 mod approvals;
 mod auth_file;
+mod beneath;
+mod content;
 mod credential_files;
 mod edit;
 mod egress;
@@ -22,6 +24,7 @@ mod keyring;
 mod limits;
 mod links;
 mod master;
+mod pending;
 mod policy;
 mod profile;
 mod profiles;
@@ -42,6 +45,7 @@ mod watch;
 
 pub use approvals::{Approvals, Grant, Grants, Mode, Reviewer};
 pub use auth_file::{AuthFile, Health, Suppression};
+pub use content::{ContentPolicy, Digest};
 pub use credential_files::{Declared, FilePath, FileProblem, MAX_FILE, StoredFile};
 pub use edit::{Edit, Imported};
 pub use egress::{Egress, Header, ListFiles};
@@ -58,6 +62,7 @@ pub use keyring::{KeyringError, KeyringItem};
 pub use limits::Limits;
 pub use links::Link;
 pub use master::{KeyPlace, KeyStatus};
+pub use pending::{Pending, PendingError, Shelf};
 pub use policy::{Glob, Policy, PoolPolicy, Strategy, parse_base_url};
 pub use profile::{StoredProfile, Variable, Wanted};
 pub use profiles::Profiles;

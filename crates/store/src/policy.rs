@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use wildmatch::WildMatch;
 
 use crate::{
-    Approvals, Declared, Egress, Helper, Limits, ProviderId, Sandbox, Source, StoreError, Text,
+    Approvals, ContentPolicy, Declared, Egress, Helper, Limits, ProviderId, Sandbox, Source,
+    StoreError, Text,
     gateway::some_endpoint,
     limits,
     settings::{self, table, tables},
@@ -37,6 +38,8 @@ pub struct Policy {
     limits: limits::Table,
     #[serde(deserialize_with = "table")]
     egress: Egress,
+    #[serde(deserialize_with = "table")]
+    content: ContentPolicy,
 }
 
 /// A `[pools.PROVIDER]` table.
@@ -187,6 +190,11 @@ impl Policy {
         &self.egress
     }
 
+    /// How what comes in is guarded.
+    pub fn content(&self) -> &ContentPolicy {
+        &self.content
+    }
+
     pub(crate) fn allows(&self, reference: &str) -> bool {
         self.refs.iter().flatten().any(|glob| glob.0.matches(reference))
     }
@@ -216,6 +224,7 @@ impl Policy {
             refs: self.refs.or_else(|| defaults.refs.clone()),
             approvals: self.approvals.or(defaults.approvals.clone()),
             egress: self.egress.or(defaults.egress.clone()),
+            content: self.content.or(defaults.content.clone()),
             ..self
         }
     }

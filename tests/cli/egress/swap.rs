@@ -15,7 +15,8 @@ fn a_key_goes_in_auth_headers_basic_and_declared_places() {
         let scratch = server
             .bound("[egress.query]\nAPI_KEY = ['key']\n[egress.headers]\nAPI_KEY = ['X-Own']");
         let inside = Inside::new(&scratch, &[]);
-        let places: [(&str, fn(&str) -> String); 6] = [
+        type Spell = fn(&str) -> String;
+        let places: [(&str, Spell); 6] = [
             ("authorization", |key| format!("Bearer {key}")),
             ("authorization", |key| format!("Token token=\"{key}\", v=2")),
             ("authorization", |key| basic(&format!("x-access-token:{key}"))),

@@ -79,7 +79,7 @@ impl Chain<'_> {
             grant_life: self.approvals.grant_life(false),
         };
         // The wait may end with this process, and no answer to record.
-        self.record(profile, "run.ask", masked, assessment)?;
+        self.record("run.ask", masked, assessment)?;
         let session = match approver.ask(&alert) {
             None if approver.was_interrupted() => return Ok((Verdict::Deny, "interrupted")),
             None => return Ok((Verdict::Deny, "timeout")),

@@ -3,26 +3,31 @@
 
 mod approve;
 mod approver;
+mod content;
 mod grants;
 mod installer;
+mod packages;
 mod reviewer;
 mod scanner;
+mod writes;
 
 use std::{ffi::OsString, path::Path, sync::Arc};
 
 use keyfold_core::{Secret, process_env};
 use keyfold_guard::{
-    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Turn, Verdict,
+    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Package, Subject, Turn, Verdict,
 };
 use keyfold_redact::Redactor;
 
-use keyfold_store::{Approvals, Grant, Mode};
+use keyfold_store::{Approvals, Grant, Mode, Policy};
 use serde::Serialize;
 
 pub(crate) use self::scanner::Scanner;
 pub use self::{
     approver::{Alert, Approver, Decision, Refusal},
+    content::Scan,
     installer::{InstallError, Installed},
+    writes::{Change, PendingRow, PendingView, Write, Written},
 };
 use crate::{
     Broker, BrokerError, Masking, Profile, audit::Record, command, outbound::Bindings, place::Site,
@@ -63,9 +68,35 @@ pub struct Assessment {
     /// Whether its output is a listing of variables.
     #[serde(skip)]
     pub(crate) dumps_environment: bool,
+    /// Those that are still to be looked up.
+    #[serde(skip)]
+    packages: Vec<Package>,
+    #[serde(skip)]
+    has_unknown_package: bool,
 }
 
 impl Assessment {
+    /// One that allows, unless there is this refusal.
+    fn of(refusal: Option<Finding>) -> Self {
+        let allowed = Self {
+            verdict: Verdict::Allow,
+            findings: Vec::new(),
+            notes: Vec::new(),
+            rules: Vec::new(),
+            decided_by: None,
+            dumps_environment: false,
+            packages: Vec::new(),
+            has_unknown_package: false,
+        };
+        refusal.into_iter().fold(allowed, Self::refusing)
+    }
+
+    fn refusing(mut self, finding: Finding) -> Self {
+        self.rules.push(finding.rule.to_string());
+        self.findings.push(finding);
+        self.decided(Verdict::Deny, "rule")
+    }
+
     /// Puts the decision in a record.
     pub(crate) fn stamp(&self, record: Record) -> Record {
         let (findings, decided_by) = (self.rules.clone(), self.decided_by.map(Into::into));
@@ -170,14 +201,14 @@ impl<'a> Chain<'a> {
     /// If the audit log cannot be written.
     pub fn check(&self, subject: &Subject) -> Result<Assessment, BrokerError> {
         let assessment = self.assess(subject, false);
-        if let Some(profile) = self.profile {
-            let action = match subject {
-                Subject::Read(_) => "check.read",
-                Subject::Write(_) => "check.write",
-                Subject::Code(..) => "check.code",
-                _ => "check",
-            };
-            self.record(profile, action, self.masked(subject), &assessment)?;
+        let action = match subject {
+            Subject::Read(_) => "check.read",
+            Subject::Write(_) => "check.write",
+            Subject::Code(..) => "check.code",
+            _ => "check",
+        };
+        if self.profile.is_some() {
+            self.record(action, self.masked(subject), &assessment)?;
         }
         Ok(assessment)
     }
@@ -193,25 +224,22 @@ impl<'a> Chain<'a> {
             .profile
             .map(|profile| Bindings::new(profile, &[], None, false))
             .unwrap_or_default();
-        let policy =
-            self.profile.map_or(self.broker.profiles.defaults(), |profile| profile.policy());
-        let (guard, _) = self.broker.address_guard(policy, self.bindings.unwrap_or(&own))?;
+        let (guard, _) = self.broker.address_guard(self.policy(), self.bindings.unwrap_or(&own))?;
         let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
         let denial = guard.judge(self.broker.outbound.proxy.network(), url).err();
-        let assessment = Assessment {
-            verdict: if denial.is_some() { Verdict::Deny } else { Verdict::Allow },
-            findings: Vec::from_iter(
-                denial.as_ref().map(|one| Finding::new(one.rule, mask(&one.reason), Level::Deny)),
-            ),
-            notes: Vec::new(),
-            rules: Vec::from_iter(denial.as_ref().map(|one| one.rule.into())),
-            decided_by: denial.map(|_| "rule"),
-            dumps_environment: false,
-        };
-        if let Some(profile) = self.profile {
-            self.record(profile, "check.url", mask(url), &assessment)?;
-        }
-        Ok(assessment)
+        let assessment = Assessment::of(
+            denial.map(|one| Finding::new(one.rule, mask(&one.reason), Level::Deny)),
+        );
+        self.record("check.url", mask(url), &assessment).map(|()| assessment)
+    }
+
+    fn policy(&self) -> &'a Policy {
+        self.profile.map_or(self.broker.profiles.defaults(), |profile| profile.policy())
+    }
+
+    /// Masked text, less the keys that the redactor may not know.
+    fn for_log(&self, masked: String) -> String {
+        self.bindings.iter().fold(masked, |text, own| own.conceal(text))
     }
 
     /// Makes it the chain of a profile with these keys, which its redactor may not know.
@@ -249,15 +277,15 @@ impl<'a> Chain<'a> {
         self
     }
 
+    /// With no profile there is no log.
     fn record(
         &self,
-        profile: &Profile,
         action: &str,
         masked: String,
         assessment: &Assessment,
     ) -> Result<(), BrokerError> {
-        let masked = self.bindings.iter().fold(masked, |text, own| own.conceal(text));
-        let (subject, session) = (Some(command::cut(masked)), self.session.clone());
+        let Some(profile) = self.profile else { return Ok(()) };
+        let (subject, session) = (Some(command::cut(self.for_log(masked))), self.session.clone());
         let record = Record { subject, session, ..self.broker.record(profile.name(), action) };
         self.broker.audit().append(&assessment.stamp(record))
     }
@@ -321,6 +349,8 @@ impl<'a> Chain<'a> {
             rules,
             decided_by,
             dumps_environment,
+            packages: judgement.packages,
+            has_unknown_package: judgement.has_unknown_package,
         }
     }
 

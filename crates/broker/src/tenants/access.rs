@@ -7,15 +7,14 @@ use std::{
 
 use keyfold_core::Secret;
 use keyfold_egress::Session;
-use keyfold_guard::Subject;
 use keyfold_pool::{Answer, Lease};
 use keyfold_redact::{Redactor, Report, Stream};
 use keyfold_store::{Limits, ProviderId};
 
 use super::{Tenant, Tutor, View};
 use crate::{
-    Admitted, Assessment, Broker, BrokerError, Chain, Request, audit::Record, locked,
-    outbound::Reporter, place::Site,
+    Admitted, Broker, BrokerError, Chain, Request, audit::Record, locked, outbound::Reporter,
+    place::Site,
 };
 
 /// A tenant, for the holder of one token. All that is asked is audited under the token's id.
@@ -149,35 +148,12 @@ impl Access {
         Ok((redactor.stream(), Redaction { broker: self.broker.clone(), record }))
     }
 
-    /// A verdict, as it would be where the tenant's commands run.
+    /// The tenant's guard chain, whose verdicts are as they would be where its commands run.
     ///
     /// # Errors
     ///
-    /// If the profile or its grants did not load, or the audit log cannot be written.
-    pub fn check(
-        &self,
-        view: &View,
-        subject: &Subject,
-        session: Option<&str>,
-    ) -> Result<Assessment, BrokerError> {
-        self.chain(view, session)?.check(subject)
-    }
-
-    /// A verdict on a URL, as the egress proxy would give it.
-    ///
-    /// # Errors
-    ///
-    /// As [`Chain::check_url`], and if the profile did not load.
-    pub fn check_url(
-        &self,
-        view: &View,
-        url: &str,
-        session: Option<&str>,
-    ) -> Result<Assessment, BrokerError> {
-        self.chain(view, session)?.check_url(url)
-    }
-
-    fn chain<'a>(
+    /// If the profile or its grants did not load.
+    pub fn chain<'a>(
         &'a self,
         view: &'a View,
         session: Option<&str>,

@@ -1,5 +1,6 @@
 //! Commands that wait for a person, and the calls that answer them.
 
+pub(crate) mod content;
 pub(crate) mod page;
 mod queue;
 mod waiter;

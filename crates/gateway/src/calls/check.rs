@@ -66,10 +66,8 @@ pub(crate) async fn check(
     };
     let judge = move |caller: &Caller| {
         let (access, view) = caller.tenant();
-        match subject {
-            Ok(subject) => access.check(view, &subject, session.as_deref()),
-            Err(url) => access.check_url(view, &url, session.as_deref()),
-        }
+        let chain = access.chain(view, session.as_deref())?;
+        subject.map_or_else(|url| chain.check_url(&url), |subject| chain.check(&subject))
     };
     caller.blocking(judge).await.map(Json)
 }

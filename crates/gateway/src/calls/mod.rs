@@ -6,6 +6,8 @@ mod events;
 pub(crate) mod exec;
 pub(crate) mod keys;
 pub(crate) mod redact;
+pub(crate) mod scan;
+pub(crate) mod writes;
 
 use std::time::Duration;
 

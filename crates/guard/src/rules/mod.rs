@@ -7,6 +7,7 @@ pub(crate) mod find;
 mod git;
 pub(crate) mod network;
 mod own;
+pub(crate) mod packages;
 mod system;
 pub(crate) mod tools;
 mod windows;

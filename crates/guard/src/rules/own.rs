@@ -7,8 +7,7 @@ use crate::{
     shell::{Call, Walk},
 };
 
-const VALUED: &str =
-    "-p -c --profile --home --session --timeout --mask --sandbox --file --skill --env --tag --last";
+const VALUED: &str = "-p -c --profile --home --session --timeout --mask --sandbox --file --skill --env --tag --last --scope --source --summary --from";
 
 pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     let starts = among(Args::leading(call.args, VALUED, 1).0.operand(0), "run redact");
@@ -22,7 +21,9 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
             !args.has("--raw --yolo --sandbox --session")
                 && args.value("--mask").is_none_or(|mask| mask == "label")
         }
-        "" | "help" | "check" | "doctor" | "audit" | "completions" => true,
+        "scan" => !among(action, "accept") && !args.has("--force"),
+        "pending" => among(action, "write stage list show"),
+        "" | "help" | "wrap" | "check" | "doctor" | "audit" | "completions" => true,
         _ => among(action, "list show status grants rules") || (verb, action) == ("auth", "report"),
     };
     let own = walk.context.profile.as_deref();
@@ -34,6 +35,15 @@ pub(super) fn judge(walk: &mut Walk<'_>, call: Call<'_>) {
     walk.flag_if(!harmless || foreign || everyones, &USE_KEYFOLD);
 
     match args.value("-c") {
+        _ if verb == "scan" && action == "package" => {}
+        _ if verb == "scan" || verb == "pending" => {
+            args.operands
+                .iter()
+                .copied()
+                .skip(2)
+                .chain(args.values("--from"))
+                .for_each(|file| drop(walk.read(file)));
+        }
         Some(script) if verb == "run" => {
             drop(walk.subshell(|walk| walk.payload(script, call.input, false)))
         }

@@ -51,6 +51,7 @@ impl Walk<'_> {
         let outer = (self.allowed, self.is_exact, std::mem::replace(&mut self.hands_down, true));
         self.allowed &= outer.2;
         self.operators_globs(program, call);
+        rules::packages::collect(self, call);
         self.found.dumps_environment |= crate::env_dump::is_dump(call);
         let output = self.deeper(|walk| walk.call(program, call));
         (self.allowed, self.is_exact, self.hands_down) = outer;

@@ -20,7 +20,7 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
-fn is_on(value: &Value) -> bool {
+pub(super) fn is_on(value: &Value) -> bool {
     switch(&value.as_str().map_or_else(|| value.to_string(), Into::into)) == Some(true)
 }
 

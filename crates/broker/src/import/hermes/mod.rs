@@ -58,6 +58,7 @@ pub(super) fn import(
     }
     let grants = importer.approvals();
     importer.egress();
+    importer.staging();
     importer.files()?;
     importer.leftovers();
     Ok(grants)
@@ -131,6 +132,14 @@ impl Importer<'_, '_> {
                 &format!("the base_url of {provider}"),
                 "it is no plain URL; set it in profile.toml",
             ),
+        }
+    }
+
+    fn staging(&mut self) {
+        for (theirs, ours) in [("memory", "stage_memory"), ("skills", "stage_skills")] {
+            if egress::is_on(&self.home.config[theirs]["write_approval"]) {
+                self.merge.setting(&["content"], ours, &format!("{theirs}.write_approval"), true);
+            }
         }
     }
 

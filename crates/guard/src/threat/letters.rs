@@ -1,0 +1,54 @@
+//! Characters as a model would read them.
+
+use unicode_normalization::char::{decompose_compatible, is_combining_mark};
+
+/// Small capitals and other letters that no table of look-alikes has as plain ones, and those.
+const MORE: (&str, &str) =
+    ("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘʀꜱᴛᴜᴠᴡʏᴢвгкмнптεηικτøłđß", "abcdefghijklmnoprstuvwyzbrkmhnteniktolds");
+
+/// Whether `c` takes no room, and so does not part a word.
+pub(crate) fn is_void(c: char) -> bool {
+    is_combining_mark(c)
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{180e}' | '\u{200b}'..='\u{200f}'
+            | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{feff}' | '\u{ffa0}'
+            | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// Gives the ASCII that `c` passes for, nothing if it is void, and else `c` itself.
+pub(crate) fn fold(c: char, mut give: impl FnMut(char)) {
+    match c {
+        _ if c.is_ascii() => give(c),
+        // No letter of these scripts passes for a Latin one, and they are much of the world's text.
+        '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' if c != '\u{3164}' => give(c),
+        '‘' | '’' => give('\''),
+        '🇦'..='🇿' | '🅐'..='🅩' | '🅰'..='🆉' => {
+            let first = ['🇦', '🅰', '🅐'].into_iter().find(|first| *first <= c).unwrap_or(c);
+            give(char::from(b'a' + (c as u32 - first as u32) as u8));
+        }
+        _ => decompose_compatible(c, |part| {
+            if !is_void(part) {
+                give(if part.is_ascii() { part } else { look_alike(part).unwrap_or(part) });
+            }
+        }),
+    }
+}
+
+fn look_alike(c: char) -> Option<char> {
+    let listed = || MORE.0.chars().zip(MORE.1.chars()).find(|(own, _)| *own == c);
+    let standard = || {
+        let mut buffer = [0; 4];
+        let mut skeleton = unicode_security::skeleton(c.encode_utf8(&mut buffer));
+        skeleton.next().filter(|first| first.is_ascii() && skeleton.next().is_none())
+    };
+    standard().or_else(|| listed().map(|(_, plain)| plain))
+}
+
+/// `text` folded, and in lower case.
+pub(crate) fn plain(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let mut plain = String::with_capacity(text.len());
+    text.chars().for_each(|c| fold(c, |part| plain.push(part.to_ascii_lowercase())));
+    plain
+}
