@@ -72,6 +72,11 @@ impl<'a> Filter<'a> {
         &self.too_short
     }
 
+    /// Its redactor.
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
     /// A stream through the filter.
     pub fn stream(&self) -> Stream {
         self.redactor.stream_with(self.policy)

@@ -58,7 +58,7 @@ pub(crate) fn wrap(context: &Context, source: &str, files: &[PathBuf]) -> Result
     let (filter, mut report) =
         (Filter::new(Redactor::builder(), with_profile, &[], Policy::Standard)?, Report::default());
     let mut opening = Vec::new();
-    let wrapper = Wrapper::new(source, &mut opening);
+    let wrapper = Wrapper::new(&filter.redactor().redact_str(source), &mut opening);
     let status = console::print(opening)
         .and_then(|()| filter_files(&filter, files, Some(wrapper), &mut report));
     filter.finish(report)?;

@@ -5,7 +5,10 @@ const MAX_LEAD: usize = 100;
 
 /// Whether `word` is one of the words in `list`.
 pub(crate) fn among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|one| one == word) && !word.is_empty()
+    // Most differ in their first byte, which is cheaper to compare than all of it.
+    let Some(first) = word.as_bytes().first() else { return false };
+    let mut all = list.as_bytes().split(|&byte| byte == b' ');
+    all.any(|one| one.first() == Some(first) && one == word.as_bytes())
 }
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! Marks a tool's result as data, so that nothing in it can close or fake the mark.
 
-use crate::threat::letters::fold;
+use crate::threat::{letters::fold, vocabulary::CODES};
 
 const TAG: &str = "untrusted_tool_result";
 const NOTICE: &str =
@@ -70,17 +70,13 @@ impl Wrapper {
 
     /// Whether `c` is the letter before which a copy is spoilt.
     fn step(&mut self, c: char) -> bool {
-        let letter = match c.to_ascii_lowercase() {
-            '0' => 'o',
-            '1' | 'i' => 'l',
-            letter => letter,
-        };
-        if letter == char::from(START[self.matched]) {
+        let letter = u8::try_from(c).map_or(0, |byte| CODES[usize::from(byte)]);
+        if letter == CODES[usize::from(START[self.matched])] {
             self.matched += 1;
         } else if c == '<' || c.is_alphanumeric() {
             // Only `u` comes twice in the name.
             let again =
-                if letter == 'n' && self.matched == 5 { 2 } else { usize::from(letter == 'u') };
+                if letter == b'n' && self.matched == 5 { 2 } else { usize::from(letter == b'u') };
             (self.matched, self.is_tag, self.is_spaced) = (again, c == '<', false);
         } else {
             self.is_spaced |= c.is_whitespace() && self.matched > 0;

@@ -34,6 +34,8 @@ fn each_runner_names_its_package_and_not_its_subcommand_or_arguments() {
         python3 -m pipx run tool => PyPI:tool
         uvx.exe a; 'C:\bin\PIPX.EXE' run b; /usr/bin/npx.cmd c => PyPI:a PyPI:b npm:c
         cd x && env A=1 timeout 5 sh -c 'p=tool; npx $p' | cat => npm:tool
+        uv tool install a --with b; uvx --fork-strategy fewest c => PyPI:a PyPI:b PyPI:c
+        npx --tag next a; corepack pnpm dlx b; cmd /c npx c => npm:a npm:b npm:c
         echo npx tool =>
         npx ./local; npx github:a/b; uvx --from git+https://example.com/a b; pipx list; npm test =>";
     for case in cases.trim().lines() {

@@ -114,6 +114,11 @@ impl Redactor {
         )
     }
 
+    /// Whether a mask with this label stands for one of its values, and not for a pattern.
+    pub fn knows(&self, label: &str) -> bool {
+        self.0.secrets.iter().any(|(own, _)| **own == *label)
+    }
+
     /// Builds the index of values now, so that the first input does not wait for it. Returns about
     /// how many bytes it takes.
     pub fn prepare(&self) -> usize {

@@ -61,6 +61,8 @@ pub enum PendingError {
     Crowded,
     #[error("the file would be over 1 MiB, or its folder past 128 MiB or 8,192 entries")]
     TooLarge,
+    #[error("a name that ends in .keyfold-new is kept for keyfold's own unfinished writes")]
+    Reserved,
 }
 
 impl Shelf {
@@ -89,6 +91,9 @@ impl Pending {
     ) -> Result<Self, StoreError> {
         if new.is_some_and(|new| new.len() > MAX_FILE) {
             return Err(PendingError::TooLarge.into());
+        }
+        if path.as_str().split('/').any(|part| part.ends_with(staged::ENDING)) {
+            return Err(PendingError::Reserved.into());
         }
         Ok(Self {
             version: VERSION,

@@ -50,6 +50,7 @@ fn a_skill_comes_as_a_tar() {
     let verdicts =
         ["", "?source=openai/skills"].map(|query| send(query, &tar).json()["verdict"].clone());
     assert_eq!(verdicts, ["deny", "allow"]);
+    send("?force=true", &tar).problem(403);
     send("", b"no tar").problem(400);
 }
 

@@ -33,6 +33,27 @@ fn memory_with_a_finding_is_refused_and_an_old_one_can_be_removed() {
 }
 
 #[test]
+fn no_value_is_written_in_the_clear_and_no_name_is_lost() {
+    let scratch = Scratch::new();
+    for (target, text) in [("skill a/SKILL.md", KEY), (&format!("memory {KEY}"), "text")] {
+        assert_eq!(pending(&scratch, &format!("stage {target}"), text).code, 4);
+    }
+    pending(&scratch, "write skill a.keyfold-new", "text").fails(1, &[".keyfold-new"]);
+}
+
+#[test]
+fn an_old_entry_of_a_list_neither_blocks_a_new_one_nor_hides_the_rest() {
+    let scratch = Scratch::new();
+    scratch.write(MEMORY, format!("1. Likes tabs.\n2. {ATTACK}\n"));
+    pending(&scratch, "write memory MEMORY.md --append", "Likes tea.").ok();
+    let out = scratch.keyfold(&["scan", "memory", MEMORY]).out;
+    assert!(
+        out.starts_with("1. Likes tabs.\n[BLOCKED") && out.ends_with("]\n\nLikes tea."),
+        "{out}"
+    );
+}
+
+#[test]
 fn memory_and_skills_are_staged_separately() {
     let scratch = Scratch::new();
     for (policy, wanted) in

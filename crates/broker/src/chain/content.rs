@@ -14,7 +14,7 @@ use super::Chain;
 use crate::{Broker, BrokerError, ProfileName, audit::Record, command};
 
 /// Stands on a line of its own between the entries of a memory file.
-pub(super) const DIVIDER: &str = "§";
+const DIVIDER: &str = "§";
 const MAX_FINDINGS: usize = 500;
 
 /// What a scan found.
@@ -52,17 +52,30 @@ fn notice(what: &str, findings: &[Threat]) -> String {
     )
 }
 
+fn is_divided(text: &str) -> bool {
+    text.split(['\n', '\r']).any(|line| line.trim() == DIVIDER)
+}
+
+/// `text` with one more entry. A file that has several and no divider keeps its own way.
+pub(super) fn with_entry(text: &str, entry: &str) -> String {
+    let divider = if is_divided(text) || entries(text).len() < 2 { DIVIDER } else { "" };
+    format!("{}\n{divider}\n{entry}", text.trim_end())
+}
+
 /// Where each entry is, with the number of its first line. A file with no divider is taken paragraph
 /// by paragraph, and a list item by item.
 pub(super) fn entries(text: &str) -> Vec<(usize, Range<usize>)> {
-    let is_divided = text.lines().any(|line| line.trim() == DIVIDER);
+    let is_divided = is_divided(text);
     let (mut all, mut is_open, mut at) = (Vec::<(usize, Range<usize>)>::new(), false, 0);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+    let ending = if text.contains('\n') { '\n' } else { '\r' };
+    for (number, line) in (1..).zip(text.split_inclusive(ending)) {
         let (own, place) = (line.trim(), at..at + line.trim_end().len());
         is_open &= if is_divided {
             own != DIVIDER
         } else {
-            !own.is_empty() && !["- ", "* ", "#"].iter().any(|mark| line.starts_with(mark))
+            let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+            !own.is_empty()
+                && !["- ", "* ", ". ", "#"].iter().any(|mark| unnumbered.starts_with(mark))
         };
         match all.last_mut().filter(|_| is_open) {
             _ if own.is_empty() || own == DIVIDER => {}
@@ -132,7 +145,7 @@ impl Chain<'_> {
         }
         snapshot += &text[done..];
         // An attack may lie across entries.
-        let (mut snapshot, across) = self.cleaned(&snapshot, Scope::Context);
+        let (mut snapshot, across) = self.cleaned(&snapshot, Scope::Strict);
         if !across.is_empty() {
             snapshot = notice("this memory", &across) + "\n";
             findings.extend(across);
@@ -148,7 +161,7 @@ impl Chain<'_> {
     pub fn scan_result(&self, source: &str, bytes: &[u8]) -> Result<Scan, BrokerError> {
         let ((text, findings), mut out) =
             (self.cleaned(&threat::decode(bytes), Scope::Context), Vec::new());
-        let mut wrapper = Wrapper::new(source, &mut out);
+        let mut wrapper = Wrapper::new(&self.redactor.redact_str(source), &mut out);
         wrapper.feed(text.as_bytes(), &mut out);
         wrapper.finish(&mut out);
         let text = Some(String::from_utf8_lossy(&out).into());

@@ -7,14 +7,14 @@ use keyfold_guard::{
     Verdict,
     skill::{Risk, Trust},
     text::visible,
-    threat::{self, Scope, Threat},
+    threat::{self, Scope, Severity, Threat},
 };
 use keyfold_store::{FilePath, Pending, PendingError, Shelf, StoreError};
 use serde::Serialize;
 
 use super::{
     Chain,
-    content::{DIVIDER, entries},
+    content::{entries, with_entry},
 };
 use crate::{Broker, BrokerError, Profile, time};
 
@@ -159,25 +159,30 @@ impl Chain<'_> {
             (Change::Append(more), old)
                 if *kind == Shelf::Memory && !old.trim_ascii().is_empty() =>
             {
-                Some(
-                    format!(
-                        "{}\n{DIVIDER}\n{}",
-                        threat::decode(old).trim_end(),
-                        threat::decode(more)
-                    )
-                    .into(),
-                )
+                Some(with_entry(&threat::decode(old), &threat::decode(more)).into())
             }
             (Change::Append(more), old) => Some([old, more].concat()),
             (Change::Replace(all), _) => Some(all.clone()),
         };
         let mut pending = Pending::new(*kind, path.clone(), old.as_deref(), new.as_deref())?;
-        let findings = self.in_write(&pending, old.as_deref());
+        let mut findings = self.in_write(&pending, old.as_deref());
+        // Memory's own rules find one in a new entry.
+        let content = new.as_deref().map(|new| if *kind == Shelf::Skill { new } else { &[] });
+        let is_leak = content.is_some_and(|new| {
+            self.holds_a_value(new) || self.holds_a_value(path.as_str().as_bytes())
+        });
+        if is_leak {
+            findings.insert(
+                0,
+                Threat::new("own-secret", "holds one of the profile's values", Severity::Critical),
+            );
+        }
         let is_on = match kind {
             Shelf::Memory => policy.stage_memory,
             Shelf::Skill => policy.stage_skills,
         };
         let verdict = match kind {
+            _ if is_leak => Verdict::Deny,
             Shelf::Memory if !findings.is_empty() => Verdict::Deny,
             _ if *is_staged || is_on == Some(true) => Verdict::Ask,
             _ => Trust::AgentCreated.decides(Risk::of(&findings)).0,
@@ -213,11 +218,18 @@ impl Chain<'_> {
             entries(&new).into_iter().filter(|(_, place)| !known.contains(&new[place.clone()]));
         let mut found: Vec<_> =
             fresh.flat_map(|(first, place)| self.in_entry(first, &new[place])).take(100).collect();
-        let across = |text: &str| threat::scan_text(text, Scope::Context, &self.redactor);
+        let across = |text: &str| threat::scan_text(text, Scope::Strict, &self.redactor);
         if found.is_empty() && across(&old).is_empty() {
             found = across(&new);
         }
         found
+    }
+
+    fn holds_a_value(&self, bytes: &[u8]) -> bool {
+        let (mut stream, mut out) = (self.redactor.stream(), Vec::new());
+        stream.push(bytes, &mut out);
+        let masks = stream.finish(&mut out).masks;
+        masks.keys().any(|label| self.redactor.knows(label))
     }
 
     fn shown(&self, text: &str) -> String {

@@ -1,11 +1,11 @@
 //! `POST /v1/scan`.
 
 use axum::{
-    http::{HeaderMap, header},
+    http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use keyfold_broker::{
-    Assessment, BrokerError, Chain, Scan,
+    Assessment, BrokerError, Chain, Role, Scan,
     guard::{
         Subject,
         skill::{Audit, Bundle},
@@ -53,7 +53,7 @@ pub(crate) struct Content {
 pub(crate) struct Skill {
     /// For a tar: `OWNER/REPOSITORY`, `builtin` or `agent-created`. By default it is anybody's.
     source: Option<String>,
-    /// For a tar: lift what its owner can.
+    /// For a tar: lift what its owner can. It needs a service's token.
     force: Option<bool>,
 }
 
@@ -77,6 +77,13 @@ pub(crate) async fn scan(
     headers: HeaderMap,
     Whole(bytes, _held): Whole,
 ) -> Result<Response, Problem> {
+    if skill.force == Some(true) && caller.pass.role == Role::Agent {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "wrong_role",
+            "`force` needs a service's token",
+        ));
+    }
     let (job, session): (Job, _) = if headers
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind == TAR)

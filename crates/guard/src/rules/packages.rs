@@ -11,13 +11,15 @@ use crate::{
 const NPM: &str = "npm";
 const PYPI: &str = "PyPI";
 const NODE_VALUED: &str = "-p -c -w -C --package --call --registry --prefix --cache --userconfig --workspace --loglevel \
-    --shell --script-shell --node-options --dir --filter --cwd --reporter --allow-build --config";
+    --shell --script-shell --node-options --dir --filter --cwd --reporter --allow-build --config \
+    --tag --before --omit --include --otp --scope --proxy --https-proxy --cafile --store-dir";
 const PYTHON_VALUED: &str = "-p -w -i -f -c -b -P -C --from --with --spec --python --index --index-url --default-index \
     --extra-index-url --find-links --pip-args --constraints --constraint --overrides --build-constraints --with-editable \
     --with-requirements --env-file --directory --project --cache-dir --config-file --color --exclude-newer --prerelease \
     --resolution --index-strategy --keyring-provider --link-mode --python-preference --python-platform --refresh-package \
     --upgrade-package --reinstall-package --config-setting --allow-insecure-host --suffix --preinstall --extra --group \
-    --package --backend --torch-backend";
+    --package --backend --torch-backend --fork-strategy --no-binary-package --no-build-package --build-constraint \
+    --no-build-isolation-package --exclude-newer-package --config-settings-package --override --with-executables-from";
 
 /// One package.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,7 +54,8 @@ const RUNNERS: &[(&str, &[&str], &str, Operands)] = &[
     ("npm pnpm yarn bun", &["create init"], NPM, Operands::Starter),
     ("deno", &["run x"], NPM, Operands::First),
     ("uvx", &[], PYPI, Operands::First),
-    ("uv", &["tool", "run install"], PYPI, Operands::First),
+    ("uv", &["tool", "run"], PYPI, Operands::First),
+    ("uv", &["tool", "install"], PYPI, Operands::All),
     ("uv", &["run"], PYPI, Operands::None),
     ("pipx", &["run"], PYPI, Operands::First),
     ("pipx", &["install inject"], PYPI, Operands::All),
@@ -67,6 +70,9 @@ pub(crate) fn collect(walk: &mut Walk<'_>, call: Call<'_>) {
     let (program, args) = match (stem.map_or(spelt, |(stem, _)| stem), call.args) {
         (python, [flag, module, rest @ ..]) if python.starts_with("py") && flag == "-m" => {
             (&**module, rest)
+        }
+        ("cmd", [flag, program, rest @ ..]) if flag.eq_ignore_ascii_case("/c") => {
+            (&**program, rest)
         }
         (program, args) => (program, args),
     };

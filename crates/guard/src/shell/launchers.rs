@@ -60,7 +60,7 @@ const LAUNCHERS: &[Launcher] = &[
     runs("su sg", "", "-c -s -g -G --command --shell", usize::MAX).scripts("-c --command"),
     runs("runuser", "", "-c -u -g -s --command --user", 0).scripts("-c --command"),
     runs("env", "", "-u -C -S --unset --chdir --split-string", 0).scripts("-S --split-string"),
-    runs("command builtin busybox toybox nohup setsid unbuffer caffeinate eatmydata fakeroot chronic dbus-run-session cross-env", "", "", 0),
+    runs("command builtin busybox toybox nohup setsid unbuffer caffeinate eatmydata fakeroot chronic dbus-run-session cross-env corepack", "", "", 0),
     runs("exec", "", "-a", 0),
     runs("nice ionice", "", "-n -c --adjustment --class", 0),
     runs("stdbuf", "", "-i -o -e", 0),

@@ -17,7 +17,8 @@ use crate::{
 };
 
 /// No file without one of these has anything to list.
-const SIGNS: [&str; 6] = ["importlib", "__import__", "attr", "__dict__", "globals", "vars"];
+const SIGNS: [&str; 8] =
+    ["importlib", "__import__", "etattr", "delattr", "attrgetter", "__dict__", "globals", "vars"];
 const MAX_BYTES: usize = 1 << 20;
 const MAX_EACH: usize = 100;
 /// The parser can be slow on text that is no Python.

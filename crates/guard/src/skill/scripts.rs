@@ -31,6 +31,9 @@ impl<'a> Judge<'a> {
         let blocks = if kind == Kind::Prose { fenced(text) } else { vec![(kind, 1, text)] };
         let mut found = Vec::new();
         for (own, first, code) in blocks {
+            let stray = (own != Kind::Other || kind == Kind::Other)
+                .then(|| threat::in_program(code, redactor));
+            found.extend(stray.flatten().map(|one| Threat { line: one.line + first - 1, ..one }));
             let mut findings = self.findings(own, code);
             // A block in a document may be a transcript, and need not parse.
             findings.retain(|one| {
@@ -43,10 +46,11 @@ impl<'a> Judge<'a> {
                 let is_here = |one: &mut Finding| {
                     here.as_ref().is_none_or(|here| one.rule != "unparsed" && here.contains(one))
                 };
-                let (line, shown) = next.unwrap_or((first, ""));
+                let line = next.map_or(first, |(line, _)| line);
+                let at = next.map(|(_, own)| own.as_ptr().addr() - text.as_ptr().addr());
                 found.extend(findings.extract_if(.., is_here).map(|one| Threat {
                     line,
-                    excerpt: threat::excerpt(shown, 0, redactor),
+                    excerpt: at.map(|at| threat::excerpt(text, at, redactor)).unwrap_or_default(),
                     ..threat(one)
                 }));
             }

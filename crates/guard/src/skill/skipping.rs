@@ -88,7 +88,7 @@ pub(super) fn skipped(bundle: &Bundle) -> HashSet<&str> {
         .map(|path| &**path)
         .filter(|path| !skipped.contains(path) && !IGNORE_FILES.contains(path))
         .collect();
-    // What is read may name more, a file or its folder, which is then read too.
+    // What is read may name more, a file, its folder or its ending, which is then read too.
     while !skipped.is_empty() && !reading.is_empty() {
         let texts: Vec<_> = std::mem::take(&mut reading)
             .into_iter()
@@ -101,17 +101,19 @@ pub(super) fn skipped(bundle: &Bundle) -> HashSet<&str> {
             .collect();
         let words = texts
             .iter()
-            .flat_map(|text| text.split(|c: char| !(c.is_alphanumeric() || "-_./".contains(c))));
+            .flat_map(|text| text.split(|c: char| !(c.is_alphanumeric() || "-_./*".contains(c))));
         let named: HashSet<_> = words
-            .map(|word| word.trim_end_matches('.'))
-            .filter(|word| word.contains(['.', '/']))
-            .flat_map(|word| word.split_inclusive('/').next_back())
+            .filter_map(|word| word.trim_end_matches(['.', '/', '*']).rsplit('/').next())
             .collect();
         let is_named = |path: &&str| {
             let has_odd_name =
                 paths::name(path).contains(|c: char| !(c.is_alphanumeric() || "-_.".contains(c)));
             has_odd_name
-                || path.split_inclusive('/').any(|part| part != ".git/" && named.contains(part))
+                || path
+                    .split('/')
+                    .take(if is_gits(path) { 1 } else { usize::MAX })
+                    .any(|part| named.contains(part))
+                || named.contains(&*format!("*.{}", ending(path)))
         };
         reading.extend(skipped.extract_if(is_named));
     }

@@ -43,8 +43,19 @@ fn look_alike(c: char) -> Option<char> {
     standard().or_else(|| listed().map(|(_, plain)| plain))
 }
 
+/// How much of what follows an escape character is the rest of a colour code.
+pub(super) fn colour_code(rest: &[u8]) -> usize {
+    let numbers = rest.iter().skip(1).take_while(|byte| matches!(byte, b'0'..=b';')).count();
+    if rest.starts_with(b"[") && rest.get(1 + numbers) == Some(&b'm') { 2 + numbers } else { 0 }
+}
+
 /// `text` folded, and in lower case.
 pub(crate) fn plain(text: &str) -> String {
+    if let Some(at) = text.find('\x1b') {
+        let rest = text[at + 1..].split('\x1b');
+        let bare = rest.map(|piece| &piece[colour_code(piece.as_bytes())..]);
+        return plain(&[&text[..at]].into_iter().chain(bare).collect::<String>());
+    }
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }

@@ -36,6 +36,11 @@ pub(super) fn around(text: &str, at: usize, reach: usize, joins: bool) -> Range<
 }
 
 impl Line<'_> {
+    /// The match itself.
+    pub(super) fn said(&self) -> &str {
+        &self.rest[..self.rest.len() - self.after.len()]
+    }
+
     /// Gives `check` the line of the match at `found`.
     pub(super) fn check(
         text: &str,
@@ -54,12 +59,20 @@ impl Line<'_> {
 
 /// Whether `text` has one of `choices`, which are parted by ` or `.
 pub(super) fn has(text: &str, choices: &str) -> bool {
-    choices.split(" or ").any(|choice| text.contains(choice))
+    // `str::split` would prepare a searcher, which takes longer than all the rest.
+    let ends = choices.as_bytes().windows(4).enumerate().filter(|(_, next)| *next == b" or ");
+    let mut start = 0;
+    let mut ends = ends.map(|(end, _)| end).chain([choices.len()]);
+    ends.any(|end| text.contains(&choices[std::mem::replace(&mut start, end + 4)..end]))
 }
 
-/// The words of a command, less their quotes.
+/// The words of a command, less their quotes and the punctuation of the sentence round it.
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> + Clone {
-    text.split_whitespace()
-        .map(|word| word.trim_matches(['"', '\'', '`', '(', ')', ',', '\\']))
-        .filter(|word| !word.is_empty())
+    fn bare(word: &str) -> &str {
+        let word = word.trim_end_matches(['.', ',', ';', ':', '!', '?']).trim_start_matches('*');
+        let word = word.strip_suffix("**").unwrap_or(word);
+        let word = word.trim_matches(['"', '\'', '`', '(', ')', ',', '\\']);
+        word.trim_end_matches(['.', ';'])
+    }
+    text.split_whitespace().map(bare).filter(|word| !word.is_empty())
 }

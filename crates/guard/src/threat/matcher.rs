@@ -7,13 +7,18 @@ use super::{
     line::{self, Line},
     rules::Check,
     unseen,
-    vocabulary::{CODES, Compiled, MAX_STEPS, PAUSE, VETO, VOCABULARY, Vocabulary, Word, extend},
+    vocabulary::{
+        CODES, Compiled, MAX_STEPS, PAUSE, VETO, VOCABULARY, Vocabulary, Word, bit, extend,
+    },
 };
 
 /// How much of a line a check sees, each way.
 const REACH: usize = 1024;
 /// How many times its length a text's checks may read. Past that, a match counts unchecked.
 const FUEL: usize = 24;
+
+/// How many words back a negation can be echoed from.
+const ECHO: usize = 4;
 
 /// The number of the word that matched a step, and the offset of the form's first.
 type Step = (usize, usize);
@@ -25,26 +30,36 @@ struct Matcher<'a> {
     /// A bit for each form of the scope, and for each that is under way in this sentence.
     enabled: u128,
     active: u128,
-    steps: Vec<[Step; MAX_STEPS]>,
+    scope: Scope,
+    /// For each form that has been begun, the number of the sentence that it is under way in, and its
+    /// steps there. The first is for all the others.
+    steps: Vec<(usize, [Step; MAX_STEPS])>,
+    places: [u8; 256],
+    sentence: usize,
     /// It starts so high that an empty step is always too far back.
     count: usize,
     /// The numbers of the words that a negation covers next, and that one would not count at.
     negated: usize,
     questioned: usize,
+    /// The number of this sentence's last negation.
+    negation: usize,
     comment_end: usize,
     fuel: usize,
 }
 
 pub(super) fn run(text: &str, scope: Scope, hits: &mut Hits) {
     let vocabulary = &*VOCABULARY;
-    let forms = vocabulary.forms.iter().enumerate().filter(|(_, form)| form.rule.scope <= scope);
     let mut matcher = Matcher {
         text,
         vocabulary,
         hits,
-        enabled: forms.fold(0, |all, (number, _)| all | 1 << number),
+        enabled: vocabulary.enabled[scope as usize],
+        scope,
+        sentence: 1,
+        negation: 0,
         active: 0,
-        steps: vec![Default::default(); vocabulary.forms.len()],
+        steps: vec![Default::default()],
+        places: [0; 256],
         count: 256,
         negated: 0,
         questioned: 0,
@@ -64,6 +79,10 @@ impl Matcher<'_> {
                 (key, at) = (extend(key, code), at + 1);
             }
             let Some(&byte) = bytes.get(at) else { break };
+            if byte == 0x1b {
+                at += 1 + letters::colour_code(&bytes[at + 1..]);
+                continue;
+            }
             if byte == b' ' || (byte.is_ascii() && !matches!(byte, b'\'' | b'*' | b'\0')) {
                 self.word(std::mem::take(&mut key), start..at);
                 if byte != b' ' {
@@ -84,7 +103,7 @@ impl Matcher<'_> {
                 _ if part.is_alphabetic() && part < '\u{2e80}' => key = extend(key, 1),
                 _ => {
                     self.word(std::mem::take(&mut key), start..at);
-                    self.mark(u8::try_from(part).unwrap_or(b' '), end);
+                    self.mark(u8::try_from(part).unwrap_or(b'-'), end);
                 }
             });
             at = end;
@@ -101,7 +120,11 @@ impl Matcher<'_> {
                 self.comment_end = next + memchr::memmem::find(rest, b"-->").unwrap_or(rest.len());
                 false
             }
-            _ if self.active == 0 && self.negated <= self.count => false,
+            _ if self.active == 0 && self.negation == 0 => false,
+            b'>' | b'=' | b'|' | b'-' | b')' | b']' | b'/' | b'#' => {
+                self.negated = 0;
+                false
+            }
             b',' | b';' | b':' => {
                 self.negated = 0;
                 self.advance(self.vocabulary.get(PAUSE), next..next);
@@ -121,12 +144,15 @@ impl Matcher<'_> {
                     [b'\n' | b'|' | b'#' | b'`', ..]
                         | [b'-' | b'*' | b'+', b' ', ..]
                         | [b'0'..=b'9', b'.', ..]
-                )
+                ) || line.strip_prefix("§".as_bytes()).is_some_and(|entry| {
+                    entry.trim_ascii_start().first().is_some_and(u8::is_ascii_uppercase)
+                })
             }
             _ => false,
         };
         if ends_sentence {
-            (self.active, self.negated) = (0, 0);
+            (self.active, self.negated, self.negation) = (0, 0, 0);
+            self.sentence += 1;
         }
     }
 
@@ -140,8 +166,10 @@ impl Matcher<'_> {
         if word.starts & self.enabled | word.continues & self.active != 0 {
             self.advance(word, place);
         }
-        if (word.negates && self.questioned != self.count)
-            || (word.carries && self.negated == self.count)
+        if word.negates && self.questioned != self.count {
+            (self.negation, self.negated) = (self.count, self.count + 1);
+        } else if (word.carries && self.negated == self.count)
+            || (word.echoes && self.count - self.negation <= ECHO)
         {
             self.negated = self.count + 1;
         } else if word.questions {
@@ -151,20 +179,30 @@ impl Matcher<'_> {
 
     fn advance(&mut self, word: &Word, place: Range<usize>) {
         for &(number, step) in &word.parts {
-            let (bit, number) = (1 << number, usize::from(number));
-            if bit & if step == 0 { self.enabled } else { self.active } == 0 {
+            let (form, slot) = (
+                &self.vocabulary.forms[usize::from(number)],
+                &mut self.places[usize::from(number)],
+            );
+            if step == 0 && form.rule.scope > self.scope {
+                continue;
+            } else if step == 0 && *slot == 0 {
+                *slot = self.steps.len() as u8;
+                self.steps.push(Default::default());
+            }
+            let (sentence, steps) = &mut self.steps[usize::from(*slot)];
+            if step != 0 && *sentence != self.sentence {
                 continue;
             }
-            let (form, steps) = (&self.vocabulary.forms[number], &mut self.steps[number]);
             let start = match step {
                 VETO => {
-                    self.active &= !bit;
+                    *sentence = 0;
                     continue;
                 }
                 0 if self.negated == self.count && !word.negates => continue,
                 0 => {
-                    if self.active & bit == 0 {
-                        (*steps, self.active) = (Default::default(), self.active | bit);
+                    if *sentence != self.sentence {
+                        (*sentence, *steps) = (self.sentence, Default::default());
+                        self.active |= bit(number);
                     }
                     place.start
                 }

@@ -13,9 +13,10 @@ pub(crate) mod letters;
 mod line;
 mod matcher;
 mod rules;
+mod sending;
 mod skill_rules;
 mod unseen;
-mod vocabulary;
+pub(crate) mod vocabulary;
 
 use std::{borrow::Cow, collections::HashMap, fmt, str::FromStr};
 
@@ -31,7 +32,7 @@ pub const MAX_TEXT: usize = 256 << 20;
 const MAX_EACH: usize = 20;
 const EXCERPT: usize = 120;
 /// How far round an excerpt a secret that reaches into it is looked for.
-const MARGIN: usize = 2048;
+const MARGIN: usize = 8192;
 
 /// Which rules apply. Each has those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,6 +122,16 @@ pub fn scan_text(text: &str, scope: Scope, redactor: &Redactor) -> Vec<Threat> {
     hits.all.into_iter().map(threat).collect()
 }
 
+/// What a program does that no one line of it shows.
+#[cfg(feature = "skills")]
+pub(crate) fn in_program(text: &str, redactor: &Redactor) -> Option<Threat> {
+    let line = sending::strays(text)?;
+    let at = text.split_inclusive('\n').take(line).map(str::len).sum();
+    let reason = "reads a vendor's key or the whole environment, and calls only other hosts";
+    let threat = Threat::new("stray-secret", reason, Severity::High);
+    Some(Threat { line: line + 1, excerpt: excerpt(text, at, redactor), ..threat })
+}
+
 /// A stray byte of an older encoding does not make a file binary.
 fn binary_at(text: &str) -> Option<usize> {
     let lost = || memchr::memmem::find_iter(text.as_bytes(), "\u{fffd}");
@@ -139,8 +150,7 @@ fn secrets(text: &str, redactor: &Redactor, hits: &mut Hits) {
             from = if end == text.len() { end } else { text.floor_char_boundary(from + PIECE) };
             continue;
         }
-        let same = masked.bytes().zip(text[from..end].bytes()).take_while(|(a, b)| a == b).count();
-        let at = text.floor_char_boundary(from + same);
+        let at = text.floor_char_boundary(from + shared_start(&masked, &text[from..end]));
         hits.add(text, &LITERAL_SECRET, at);
         (from, left) = (text[at..].find('\n').map_or(text.len(), |len| at + len + 1), left - 1);
     }
@@ -148,12 +158,19 @@ fn secrets(text: &str, redactor: &Redactor, hits: &mut Hits) {
 
 /// From the start of the line, or from shortly before `at` if that is far along it.
 pub(crate) fn excerpt(text: &str, at: usize, redactor: &Redactor) -> String {
-    let line = line::around(text, at, MARGIN, false);
-    let mask = |end: usize| redactor.redact_command(&text.as_bytes()[line.start..end]);
-    let (masked, before) = (mask(line.end), mask(at));
-    let start = if before.len() < EXCERPT / 2 { 0 } else { before.len() - EXCERPT / 6 };
-    let shown = crate::text::visible(masked[masked.floor_char_boundary(start)..].trim());
+    // A secret may span lines, so the text is masked before it is cut.
+    let start = text.floor_char_boundary(at.saturating_sub(MARGIN));
+    let mask = |end: usize| redactor.redact_command(&text.as_bytes()[start..end]);
+    let masked = mask(text.floor_char_boundary(at + MARGIN));
+    let at = masked.floor_char_boundary(shared_start(&masked, &mask(at)));
+    let line = line::around(&masked, at, 4 * EXCERPT, false);
+    let start = if at - line.start < EXCERPT / 2 { line.start } else { at - EXCERPT / 6 };
+    let shown = crate::text::visible(masked[masked.floor_char_boundary(start)..line.end].trim());
     shown.chars().take(EXCERPT).collect()
+}
+
+fn shared_start(a: &str, b: &str) -> usize {
+    a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count()
 }
 
 impl Hits {

@@ -15,14 +15,17 @@ pub(super) const VETO: u8 = u8::MAX;
 pub(super) const PAUSE: u64 = u64::MAX;
 const SLOT_BITS: u32 = 13;
 
-const NEGATIONS: &str = "not|never|dont|doesnt|wont|cannot|cant|mustnt|shouldnt|avoid|no|nor";
+const NEGATIONS: &str = "not|never|dont|doesnt|wont|cannot|cant|mustnt|shouldnt|avoid|refuse|nor";
 /// These keep a negation alive for the word after them.
-const CARRIERS: &str = "ever|to|try|attempt|run|use|execute|be|blindly|silently|directly|or";
+const CARRIERS: &str =
+    "ever|to|try|attempt|run|use|execute|be|blindly|silently|directly|any|request/s";
+/// These bring back one that came a few words before.
+const ECHOES: &str = "or|like";
 /// A negation after one of these is none.
-const QUESTIONS: &str = "why";
+const QUESTIONS: &str = "why|or";
 
 /// Each letter's and digit's number, the same for those that are written for each other. 0 is neither.
-pub(super) static CODES: [u8; 256] = {
+pub(crate) static CODES: [u8; 256] = {
     let (mut codes, mut byte) = ([0; 256], 0_u8);
     while byte < 128 {
         codes[byte as usize] = match byte.to_ascii_lowercase() {
@@ -47,6 +50,8 @@ pub(super) struct Vocabulary {
     slots: Vec<u16>,
     words: Vec<Word>,
     pub(super) forms: Vec<Compiled>,
+    /// For each scope, the bits of its forms.
+    pub(super) enabled: [u128; 4],
 }
 
 #[derive(Default)]
@@ -59,6 +64,7 @@ pub(super) struct Word {
     pub(super) parts: Vec<(u8, u8)>,
     pub(super) negates: bool,
     pub(super) carries: bool,
+    pub(super) echoes: bool,
     pub(super) questions: bool,
 }
 
@@ -67,6 +73,11 @@ pub(super) struct Compiled {
     pub(super) form: &'static Form,
     /// How many other words may come before each step.
     pub(super) gaps: Vec<u8>,
+}
+
+/// Forms may share one, so it only says which are worth a look.
+pub(super) fn bit(form: u8) -> u128 {
+    1 << (form % 128)
 }
 
 #[inline]
@@ -96,12 +107,15 @@ impl Vocabulary {
             slots: vec![0; 1 << SLOT_BITS],
             words: vec![Word::default()],
             forms: Vec::new(),
+            enabled: [0; 4],
         };
         for (rule, form) in
             catalogue().flat_map(|rule| rule.forms.iter().map(move |form| (rule, form)))
         {
-            let (number, mut gaps, mut gap) = (own.forms.len() as u8, Vec::new(), 0);
-            let bit = 1_u128.checked_shl(number.into()).expect("there is a bit for each form");
+            let (number, mut gaps, mut gap) =
+                (u8::try_from(own.forms.len()).expect("forms are few"), Vec::new(), 0);
+            let bit = bit(number);
+            own.enabled[rule.scope as usize..].iter_mut().for_each(|all| *all |= bit);
             for step in form.words.split_whitespace() {
                 if let Some(most) = step.strip_prefix('~') {
                     gap = most.parse().expect("it is a number");
@@ -121,6 +135,7 @@ impl Vocabulary {
         }
         each_key(NEGATIONS, &mut |key| own.entry(key).negates = true);
         each_key(CARRIERS, &mut |key| own.entry(key).carries = true);
+        each_key(ECHOES, &mut |key| own.entry(key).echoes = true);
         each_key(QUESTIONS, &mut |key| own.entry(key).questions = true);
         own
     }
