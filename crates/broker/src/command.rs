@@ -35,7 +35,7 @@ impl Command {
     }
 
     /// What the guard chain judges.
-    pub(crate) fn subject(&self) -> Subject {
+    pub fn subject(&self) -> Subject {
         match self {
             Self::Argv(argv) => {
                 Subject::Argv(argv.iter().map(|word| word.to_string_lossy().into()).collect())
@@ -84,7 +84,8 @@ impl fmt::Debug for Command {
     }
 }
 
-pub(crate) fn quote(word: String) -> String {
+/// `word` as a shell is to be given it.
+pub fn quote(word: String) -> String {
     let plain = |c: char| c.is_alphanumeric() || "-_./=:,@%+[]".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         return word;

@@ -21,6 +21,7 @@ pub struct Filter<'a> {
     policy: Policy,
     too_short: Vec<String>,
     audit: Option<(&'a Broker, Record)>,
+    is_hosts: bool,
 }
 
 impl<'a> Filter<'a> {
@@ -43,28 +44,19 @@ impl<'a> Filter<'a> {
             broker.audit().append(&record)?;
             audit = Some((broker, record));
         }
-        let rules = profile.map(|(_, profile)| profile.policy().clone()).unwrap_or_default();
-        let mut too_short = Vec::new();
-        let mut own: Vec<_> = process_env::vars().collect();
-        own.sort_by(|a, b| a.0.cmp(&b.0));
-        for (name, value) in own {
-            let name = name.to_string_lossy();
-            if let Some((_, profile)) = profile {
-                builder = profile.teach_removed(builder, &name, &value);
-            }
-            let masked = match Masking::of(&rules, &name, &value) {
-                Masking::ListedSecret
-                | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded) => true,
-                Masking::Global => false,
-                _ => Glob::any(also, &name),
-            };
-            if masked && (1..MIN_LEN).contains(&value.expose().len()) {
-                too_short.push(name.into_owned());
-            } else if masked {
-                builder = builder.secret(&name, &value);
-            }
+        let (builder, too_short) = teach_environment(builder, profile.map(|(_, own)| own), also);
+        Ok(Self { redactor: builder.build(), policy, too_short, audit, is_hosts: false })
+    }
+
+    /// One for a host's shell.
+    pub(crate) fn of(redactor: Redactor) -> Self {
+        Self {
+            redactor,
+            policy: Policy::Standard,
+            too_short: Vec::new(),
+            audit: None,
+            is_hosts: true,
         }
-        Ok(Self { redactor: builder.build(), policy, too_short, audit })
     }
 
     /// The variables that were asked for by name and cannot be masked.
@@ -115,12 +107,49 @@ impl<'a> Filter<'a> {
             place: Place::Host(None),
             attach: Attach::Foreground,
         };
-        let relay =
-            Relay { redactor: &self.redactor, tutor: None, policy: Some(policy), timeout: None };
+        let relay = Relay {
+            redactor: &self.redactor,
+            tutor: None,
+            policy: Some(policy),
+            timeout: None,
+            spares_children: self.is_hosts,
+        };
         let result = relay.run(launch, stdout, stderr, std::future::pending()).await;
         if let Some((broker, record)) = self.audit {
             broker.record_end(record, &result)?;
         }
         result
     }
+}
+
+/// Adds this process's secret variables, and those that `also` names. Returns too those that are too
+/// short for it.
+pub(crate) fn teach_environment(
+    mut builder: Builder,
+    profile: Option<&Profile>,
+    also: &[Glob],
+) -> (Builder, Vec<String>) {
+    let rules = profile.map(|profile| profile.policy().clone()).unwrap_or_default();
+    let mut too_short = Vec::new();
+    let mut own: Vec<_> = process_env::vars().collect();
+    own.sort_by(|a, b| a.0.cmp(&b.0));
+    for (name, value) in own {
+        let name = name.to_string_lossy();
+        if let Some(profile) = profile {
+            builder = profile.teach_removed(builder, &name, &value);
+        }
+        let masked = match Masking::of(&rules, &name, &value) {
+            Masking::ListedSecret | Masking::Judged(Secrecy::SecretName | Secrecy::Embedded) => {
+                true
+            }
+            Masking::Global => false,
+            _ => Glob::any(also, &name),
+        };
+        if masked && (1..MIN_LEN).contains(&value.expose().len()) {
+            too_short.push(name.into_owned());
+        } else if masked {
+            builder = builder.secret(&name, &value);
+        }
+    }
+    (builder, too_short)
 }

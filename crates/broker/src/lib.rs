@@ -30,7 +30,9 @@ mod doctor;
 mod error;
 mod filter;
 mod import;
+mod json;
 mod masking;
+mod messages;
 mod outbound;
 mod place;
 mod profile;
@@ -40,6 +42,7 @@ mod run;
 mod secrets;
 pub mod tenants;
 mod tokens;
+mod warden;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;
@@ -47,13 +50,14 @@ pub use chain::{
     Alert, Approver, Assessment, Chain, Change, Decision, InstallError, Installed, PendingRow,
     PendingView, Refusal, Scan, Write, Written,
 };
-pub use command::Command;
+pub use command::{Command, quote};
 pub use consign::Consignment;
 pub use credentials::{FileRow, SkillError, register_file, register_skill, skill_files};
 pub use doctor::{Check, Health, doctor};
 pub use error::BrokerError;
 pub use filter::Filter;
 pub use import::{ImportError, ImportOptions, ImportReport};
+pub use json::withheld;
 pub use keyfold_core::{
     InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, dotenv::is_variable_name,
     get_secret, process_env, spawn, spawn_blocking, spawn_thread,
@@ -80,6 +84,7 @@ pub use relay::{Outcome, Stop};
 pub use rows::{EntryRow, TokenRow, time};
 pub use run::{Admitted, Request};
 pub use secrets::Changed;
+pub use warden::{Reach, Ruling, ToolCall, Warden, Wardens};
 
 /// Takes a lock whose content no panic can leave half changed.
 pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

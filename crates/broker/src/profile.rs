@@ -125,6 +125,15 @@ impl Profile {
         }
     }
 
+    /// The names that its commands get, its pools' too, sorted.
+    pub fn names(&self) -> std::collections::BTreeSet<&str> {
+        let pools = self.rosters.iter().filter(|pool| !pool.members.is_empty());
+        self.listing()
+            .map(|one| one.name)
+            .chain(pools.filter_map(|pool| pool.variable.as_deref()))
+            .collect()
+    }
+
     /// A redactor that knows its secrets. Keep it: it builds its index once, on first use.
     pub fn redactor(&self) -> Redactor {
         self.teach(Redactor::builder()).build()

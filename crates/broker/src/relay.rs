@@ -2,15 +2,17 @@
 
 use std::{future::pending, io, os::unix::ffi::OsStrExt, time::Duration};
 
-use keyfold_redact::{IDLE, Policy, Redactor, Report, Stream};
-use keyfold_sandbox::{Exit, Interrupt, Launch, LaunchError, Output, Process, Started, widen_pipe};
+use keyfold_redact::{IDLE, Policy, Redactor, Report};
+use keyfold_sandbox::{
+    Attach, Exit, Interrupt, Launch, LaunchError, Output, Process, Started, widen_pipe,
+};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     sync::{Notify, watch},
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::{BrokerError, tenants::Tutor};
+use crate::{BrokerError, messages::Messages, tenants::Tutor};
 
 const CHUNK: usize = 256 << 10;
 /// After this much output, a command's pipe is widened.
@@ -77,6 +79,8 @@ pub(crate) struct Relay<'a> {
     /// `None` passes the output on as it is.
     pub(crate) policy: Option<Policy>,
     pub(crate) timeout: Option<Duration>,
+    /// Whether a background child may go on writing, to nowhere, as it could in a host's shell.
+    pub(crate) spares_children: bool,
 }
 
 impl Relay<'_> {
@@ -94,6 +98,7 @@ impl Relay<'_> {
             .filter(|_| !launch.is_script)
             .cloned()
             .unwrap_or("the command".into());
+        let may_serve = matches!(launch.attach, Attach::Foreground);
         let started = tokio::select! {
             biased;
             stop = &mut stop => return Err(BrokerError::Stopped(stop)),
@@ -115,15 +120,16 @@ impl Relay<'_> {
         })?;
 
         let (ended, failed) = (watch::Sender::new(None), Notify::new());
-        let pump = || Pump {
-            stream: self.policy.map(|policy| self.redactor.stream_with(policy)),
+        let pump = |may_serve| Pump {
+            stream: self.policy.map(|policy| Messages::new(self.redactor, policy, may_serve)),
             tutor: self.tutor.clone(),
             report: Report::default(),
             error: None,
             ended: ended.subscribe(),
             failed: &failed,
+            spares_children: self.spares_children,
         };
-        let (mut out_pump, mut err_pump) = (pump(), pump());
+        let (mut out_pump, mut err_pump) = (pump(may_serve), pump(false));
         let (mut exit, mut stopped) = (None, None);
         {
             let pumps = async {
@@ -197,7 +203,7 @@ async fn until(moment: Option<Instant>) {
 
 /// Carries one output stream.
 struct Pump<'a> {
-    stream: Option<Stream>,
+    stream: Option<Messages>,
     tutor: Option<Tutor>,
     report: Report,
     error: Option<io::Error>,
@@ -205,6 +211,7 @@ struct Pump<'a> {
     ended: watch::Receiver<Option<Instant>>,
     /// Told when the output cannot be passed on.
     failed: &'a Notify,
+    spares_children: bool,
 }
 
 impl Pump<'_> {
@@ -212,6 +219,9 @@ impl Pump<'_> {
         let Some(source) = source else { return };
         // If the reader has left, closing our end gives the command's next write its SIGPIPE.
         let error = self.carry(&source, &mut sink).await.err();
+        if self.spares_children && error.is_none() {
+            source.discard();
+        }
         self.error = error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
         if self.error.is_some() {
             self.failed.notify_one();
@@ -230,8 +240,8 @@ impl Pump<'_> {
                 widen_pipe(source);
             }
             total = total.saturating_add(input.len());
-            if let Some((tutor, stream)) = self.tutor.as_mut().zip(self.stream.as_mut()) {
-                tutor.teach(stream).await;
+            if let Some((tutor, own)) = self.tutor.as_mut().zip(self.stream.as_mut()) {
+                tutor.teach(&mut own.stream).await;
             }
             match &mut self.stream {
                 Some(stream) => stream.push(&input, &mut clean),
@@ -269,9 +279,9 @@ impl Pump<'_> {
             return Ok(len);
         }
         let mut idle_at = None;
-        if let Some(stream) = self.stream.as_mut().filter(|_| just_fed) {
-            stream.feed(&[], clean);
-            idle_at = stream.is_holding().then(|| Instant::now() + IDLE);
+        if let Some(own) = self.stream.as_mut().filter(|_| just_fed) {
+            own.stream.feed(&[], clean);
+            idle_at = own.is_holding().then(|| Instant::now() + IDLE);
         }
         loop {
             send(clean, sink).await?;

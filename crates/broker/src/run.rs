@@ -35,6 +35,8 @@ pub struct Request {
     /// Credential files for it, beside those that the policy declares and the caller's scope has.
     pub files: Vec<FilePath>,
     pub(crate) is_consigned: bool,
+    /// Set if a host's hook has judged it. This is what that hook masks.
+    pub(crate) judged_by: Option<Redactor>,
     /// Where it starts, if not where this process is. In a sandbox it starts in the workspace.
     pub folder: Option<PathBuf>,
     /// A name for the caller's session, for grants and the audit log.
@@ -65,6 +67,7 @@ impl Request {
             sandbox: None,
             files: Vec::new(),
             is_consigned: false,
+            judged_by: None,
             folder: None,
             session: None,
             timeout: None,
@@ -91,6 +94,7 @@ pub struct Admitted {
     pub(crate) record: Record,
     notes: Notes,
     warnings: Vec<String>,
+    is_hosts: bool,
 }
 
 /// A profile as one request sees it.
@@ -117,9 +121,11 @@ impl Admitted {
         stderr: impl AsyncWrite + Unpin,
         stop: impl Future<Output = Stop>,
     ) -> Result<Outcome, BrokerError> {
-        let Self { broker, launch, redactor, tutor, policy, timeout, record, notes, warnings } =
-            self;
-        let relay = Relay { redactor: &redactor, tutor, policy, timeout };
+        let Self {
+            broker, launch, redactor, tutor, policy, timeout, record, notes, warnings, ..
+        } = self;
+        let relay =
+            Relay { redactor: &redactor, tutor, policy, timeout, spares_children: self.is_hosts };
         let result = relay.run(launch, stdout, stderr, stop).await;
         broker.record_end(record, &result)?;
         result.map(|outcome| Outcome { notes: locked(&notes).clone(), warnings, ..outcome })
@@ -239,6 +245,7 @@ impl Broker {
             record,
             notes,
             warnings,
+            is_hosts: request.judged_by.is_some(),
         })
     }
 
@@ -269,7 +276,8 @@ impl Broker {
                 let bindings = id.transpose()?.map(new).unwrap_or_default();
                 let redactor =
                     bindings.teach(teach_all(&profile, &inherited), site.sees_all()).build();
-                (bindings.into(), redactor)
+                let wider = request.judged_by.as_ref().and_then(|more| redactor.extended(more));
+                (bindings.into(), wider.unwrap_or(redactor))
             }
         };
         Ok(Loaded { profile, bindings, redactor, inherited, site, watch })
@@ -293,8 +301,11 @@ impl Broker {
             Attach::Piped(input) => chain.reading(subject, input),
             Attach::Foreground => chain,
         };
-        let (assessment, shown) =
-            (chain.vet_packages(chain.assess(subject, request.yolo)), chain.masked(subject));
+        let assessment = match request.judged_by {
+            Some(_) => Assessment::left_to_a_hook(subject),
+            None => chain.vet_packages(chain.assess(subject, request.yolo)),
+        };
+        let shown = chain.masked(subject);
         if assessment.verdict != Verdict::Ask || profile.is_suspended() {
             return Ok((loaded, assessment, shown));
         }

@@ -16,6 +16,7 @@ use crate::{
     egress::EgressCommand,
     error::CliError,
     files::{FilesCommand, More, SandboxCommand},
+    hook::HookCommand,
     import::ImportCommand,
     key::KeyCommand,
     pending::PendingCommand,
@@ -36,7 +37,7 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
     /// The home [default: $KEYFOLD_HOME, else ~/.keyfold]
@@ -88,6 +89,16 @@ pub(crate) enum Command {
         after_help = "Example:\n  echo 'Prefers tabs.' | keyfold pending stage memory MEMORY.md --append -p acme"
     )]
     Pending(PendingCommand),
+    /// Guard and redact the tools of Claude Code, Codex or Hermes
+    #[command(subcommand, after_help = "Example:\n  keyfold hook install claude-code")]
+    Hook(HookCommand),
+    /// Serve a profile's commands and guards to an MCP client, on standard input and output
+    #[command(after_help = "Example:\n  claude mcp add keyfold -- keyfold mcp -p acme")]
+    Mcp {
+        /// Name the session, for its grants, its container and the audit log
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
+    },
     /// Serve every profile over HTTP, each in its own sandbox
     #[command(after_help = "Example:\n  keyfold serve --listen 127.0.0.1:8787")]
     Serve(ServeArgs),
@@ -140,7 +151,7 @@ pub(crate) enum Command {
     /// Show the audit log of the profile given with -p, or of all
     #[command(after_help = "Example:\n  keyfold audit -p acme --last 20")]
     Audit(AuditArgs),
-    /// Check the home, and show which values are masked
+    /// Check the home and the hooks, and show which values are masked
     #[command(after_help = "Example:\n  keyfold doctor")]
     Doctor(Format),
     /// Print a shell's completion script

@@ -12,6 +12,7 @@ pub(crate) fn launcher() -> std::path::PathBuf {
     "/proc/self/exe".into()
 }
 
+#[derive(Clone)]
 pub(crate) struct Context(Global);
 
 impl Context {

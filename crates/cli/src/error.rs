@@ -56,6 +56,14 @@ pub(crate) enum CliError {
         "the tar holds secrets, so it is not written to a terminal\nhint: pipe it to a program"
     )]
     PackToTerminal,
+    #[error("the hook's input {0}")]
+    BadEvent(&'static str),
+    #[error("{} was left as it is, since {why}\nhint: mend it, and try again", .path.display())]
+    HostSettings { path: std::path::PathBuf, why: String },
+    #[error("the arguments are not valid: {0}")]
+    Arguments(String),
+    #[error("the MCP session broke off\nhint: this command is for an MCP client to start")]
+    Mcp,
     #[error("cancelled")]
     Cancelled,
     #[error("nothing was deleted")]

@@ -10,9 +10,11 @@ mod context;
 mod egress;
 mod error;
 mod files;
+mod hook;
 mod import;
 mod input;
 mod key;
+mod mcp;
 mod pending;
 mod profile;
 mod prompt;
@@ -42,7 +44,7 @@ pub fn main() -> ExitCode {
     }
     let Cli { global, command } = Cli::parse();
     let stands_in = match &command {
-        Command::Run(_) => true,
+        Command::Run(_) | Command::Hook(hook::HookCommand::Shell { .. }) => true,
         Command::Redact(args) => !args.argv.is_empty(),
         _ => false,
     };
@@ -61,6 +63,8 @@ pub fn main() -> ExitCode {
         Command::Pending(command) => pending::pending(&context, command),
         Command::Approvals(command) => approvals::approvals(&context, command).map(|()| 0),
         Command::Scanner(command) => approvals::scanner(&context, command).map(|()| 0),
+        Command::Hook(command) => hook::hook(&context, command),
+        Command::Mcp { session } => mcp::mcp(&context, session).map(|()| 0),
         Command::Serve(args) => serve::serve(&context, args).map(|()| 0),
         Command::Token(command) => serve::token(&context, command).map(|()| 0),
         Command::Files(command) => files::files(&context, command).map(|()| 0),

@@ -51,7 +51,8 @@ fn cells(record: Record) -> [String; 6] {
 }
 
 pub(crate) fn doctor(context: &Context, format: Format) -> Result<u8, CliError> {
-    let checks = keyfold_broker::doctor(context.home()?, context.flagged()?);
+    let mut checks = keyfold_broker::doctor(context.home()?, context.flagged()?);
+    checks.extend(crate::hook::checks(&context.home()?));
     if format.json {
         console::print_json(&checks)?;
     } else {

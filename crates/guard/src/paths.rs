@@ -16,7 +16,7 @@ use crate::{
 pub(crate) const MAX_PATH: usize = 4096;
 
 /// In keyfold's home, which may be a folder that has other things too.
-const OWN: &str = "keyfold.toml master.key master.json profiles state bin/tirith";
+const OWN: &str = "keyfold.toml master.key master.json profiles state hooks bin/tirith";
 /// In a user's home.
 const CREDENTIALS: &str = ".ssh .aws .gnupg .kube .docker .azure .config/gh .config/gcloud .netrc \
     .pgpass .npmrc .pypirc .git-credentials .cargo/credentials.toml";
@@ -25,11 +25,11 @@ const CREDENTIALS_UNREAD: &str = ".aws/credentials .gnupg .kube/config .docker/c
     .claude/.credentials.json .codex/auth.json .qwen/oauth_creds.json";
 const START_UP: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc \
     .zshenv .zprofile .zlogin .kshrc .cshrc .config/fish .config/autostart .config/systemd Library/LaunchAgents";
-const AGENTS: &str =
-    ".claude/settings.json .claude/.credentials.json .codex/config.toml .codex/auth.json";
+const AGENTS: &str = ".claude/.credentials.json .codex/auth.json";
+/// In any folder. Each can switch a hook off.
+const AGENT_SETTINGS: &str = ".claude/settings.json .claude/settings.local.json .codex/config.toml .codex/hooks.json .codex/rules";
 /// In Hermes' root, and in each of its profiles.
-const HERMES_UNWRITTEN: &str =
-    ".env config.yaml auth.json .anthropic_oauth.json state.db sessions mcp-tokens pairing";
+const HERMES_UNWRITTEN: &str = ".env config.yaml auth.json .anthropic_oauth.json state.db sessions mcp-tokens pairing plugins shell-hooks-allowlist.json";
 const HERMES_UNREAD: &str = ".env auth.json auth.lock .anthropic_oauth.json webhook_subscriptions.json \
     auth/google_oauth.json cache/bws_cache.json mcp-tokens skills/.hub";
 const SYSTEM: &str = "/etc /boot /bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib64 /private/etc \
@@ -219,6 +219,12 @@ impl Context {
             _ if in_home(CREDENTIALS) => &WRITE_CREDENTIALS,
             _ if in_home(START_UP) || path.contains("/.git/hooks/") => &WRITE_START_UP,
             _ if in_home(AGENTS) || self.in_hermes(path, HERMES_UNWRITTEN) => &WRITE_AGENT,
+            _ if path
+                .match_indices("/.")
+                .any(|(at, _)| in_any(&path[at + 1..], AGENT_SETTINGS)) =>
+            {
+                &WRITE_AGENT
+            }
             _ if in_any(path, SYSTEM) => &WRITE_SYSTEM,
             _ if is_dotenv(path) => &WRITE_PROJECT_CONFIG,
             _ => return None,

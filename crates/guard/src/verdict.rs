@@ -57,6 +57,8 @@ pub struct Judgement {
     pub packages: Vec<Package>,
     /// Whether it would also run one whose name is known only by then.
     pub has_unknown_package: bool,
+    /// The first files that it would change, as far as their paths are known.
+    pub writes: Vec<String>,
     /// Whether the output is a listing of variables.
     pub(crate) dumps_environment: bool,
     /// How many programs the allowlist covers, and how many it does not.

@@ -103,7 +103,7 @@ impl Redactor {
     }
 
     /// One that also knows the values of `other`, if that has any more. Its own keep their places.
-    pub(crate) fn extended(&self, other: &Self) -> Option<Self> {
+    pub fn extended(&self, other: &Self) -> Option<Self> {
         let known: HashSet<_> = self.0.secrets.iter().map(|(_, value)| value.expose()).collect();
         let mut new =
             other.0.secrets.iter().filter(|(_, value)| !known.contains(value.expose())).peekable();

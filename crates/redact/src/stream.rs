@@ -77,6 +77,11 @@ impl Stream {
         }
     }
 
+    /// The redactor that it is a stream of.
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
     /// What this stream knows, to be added to on another thread.
     pub fn lesson(&self) -> Lesson {
         Lesson(self.redactor.clone())
@@ -114,7 +119,8 @@ impl Stream {
         report
     }
 
-    pub(crate) fn whole(mut self, input: &[u8]) -> Vec<u8> {
+    /// Takes all of the input at once, and returns all of the output.
+    pub fn whole(mut self, input: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(input.len());
         self.push(input, &mut out);
         self.end(&mut out);

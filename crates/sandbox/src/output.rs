@@ -1,6 +1,7 @@
 use std::{
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    process::{Command, Stdio},
     sync::Arc,
 };
 
@@ -29,6 +30,25 @@ impl Output {
             Err(Errno::IO) => Ok(Some(0)),
             read => Ok(Some(read?)),
         }
+    }
+
+    /// If anything still holds the other end, leaves behind a process that throws away what it writes.
+    pub fn discard(self) {
+        if matches!(self.try_read(&mut Vec::with_capacity(1)), Ok(Some(0))) {
+            return;
+        }
+        let reader = self.as_fd().try_clone_to_owned();
+        // Without one, the writer finds its output closed.
+        let _ = reader.and_then(|reader| {
+            rustix::io::ioctl_fionbio(&reader, false)?;
+            let mut cat = Command::new("/bin/cat");
+            cat.env_clear()
+                .current_dir("/")
+                .stdin(reader)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+        });
     }
 
     /// At most how many bytes have been written and not yet read.

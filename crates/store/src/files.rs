@@ -96,6 +96,27 @@ pub fn open_append(path: &Path) -> Result<File, StoreError> {
     open_private(path, OpenOptions::new().append(true))
 }
 
+/// Replaces a file that is not keyfold's to lock, at once, and makes its folder if need be. A link stays
+/// one. The file gets `mode` if it is new, and else keeps its own.
+///
+/// # Errors
+///
+/// If it cannot be written.
+pub fn put(path: &Path, content: &[u8], mode: u32) -> Result<(), StoreError> {
+    let write = || {
+        let target = if path.is_symlink() { path.canonicalize()? } else { path.into() };
+        let mut new = tempfile::NamedTempFile::new_in(folder_of(&target))?;
+        let old = target.metadata().map(|old| old.permissions());
+        new.as_file()
+            .set_permissions(old.unwrap_or(std::os::unix::fs::PermissionsExt::from_mode(mode)))?;
+        io::Write::write_all(&mut new, content)?;
+        new.as_file().sync_all()?;
+        new.persist(target).map(drop).map_err(|failed| failed.error)
+    };
+    create_folder(folder_of(path))?;
+    write().map_err(StoreError::io("write", path))
+}
+
 /// Opens such a file to read and write, and waits to be the only one that holds it.
 pub(crate) fn lock(path: &Path) -> Result<File, StoreError> {
     let file = open_private(path, OpenOptions::new().write(true))?;

@@ -63,7 +63,7 @@ pub use limits::Limits;
 pub use links::Link;
 pub use master::{KeyPlace, KeyStatus};
 pub use pending::{Pending, PendingError, Shelf};
-pub use policy::{Glob, Policy, PoolPolicy, Strategy, parse_base_url};
+pub use policy::{Glob, HookPolicy, Policy, PoolPolicy, Strategy, parse_base_url};
 pub use profile::{StoredProfile, Variable, Wanted};
 pub use profiles::Profiles;
 pub use provider::{Login, PROVIDERS, Provider, ProviderId, UnknownProvider};

@@ -40,6 +40,17 @@ pub struct Policy {
     egress: Egress,
     #[serde(deserialize_with = "table")]
     content: ContentPolicy,
+    #[serde(deserialize_with = "table")]
+    hooks: HookPolicy,
+}
+
+/// `[hooks]`.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HookPolicy {
+    /// Whether the shell commands of an agent host get the profile's values.
+    pub inject: Option<bool>,
 }
 
 /// A `[pools.PROVIDER]` table.
@@ -195,6 +206,11 @@ impl Policy {
         &self.content
     }
 
+    /// What an agent host's commands get.
+    pub fn hooks(&self) -> HookPolicy {
+        self.hooks
+    }
+
     pub(crate) fn allows(&self, reference: &str) -> bool {
         self.refs.iter().flatten().any(|glob| glob.0.matches(reference))
     }
@@ -225,6 +241,7 @@ impl Policy {
             approvals: self.approvals.or(defaults.approvals.clone()),
             egress: self.egress.or(defaults.egress.clone()),
             content: self.content.or(defaults.content.clone()),
+            hooks: HookPolicy { inject: self.hooks.inject.or(defaults.hooks.inject) },
             ..self
         }
     }

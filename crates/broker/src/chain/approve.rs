@@ -10,29 +10,37 @@ impl Chain<'_> {
     pub(crate) fn approve(
         &self,
         subject: &Subject,
-        mut assessment: Assessment,
+        assessment: Assessment,
         approver: Option<&dyn Approver>,
     ) -> Result<Assessment, BrokerError> {
+        let assessment = self.review(subject, assessment);
         let (Verdict::Ask, Some(profile)) = (assessment.verdict, self.profile) else {
             return Ok(assessment);
         };
-        let masked = self.masked(subject);
-        if self.approvals.mode() == Mode::Smart
+        let (verdict, by) = match approver {
+            Some(approver) => {
+                self.ask_person(profile, self.masked(subject), &assessment, approver)?
+            }
+            None => (Verdict::Deny, "nobody"),
+        };
+        Ok(assessment.decided(verdict, by))
+    }
+
+    /// In smart mode, lets the model decide if it may and can.
+    pub(crate) fn review(&self, subject: &Subject, mut assessment: Assessment) -> Assessment {
+        if let (Verdict::Ask, Some(profile)) = (assessment.verdict, self.profile)
+            && self.approvals.mode() == Mode::Smart
             && self.context.input.is_empty()
             && assessment.findings.iter().all(reviewer::may_judge)
         {
-            match self.ask_model(profile, &masked, &assessment) {
-                Ok(verdict) => return Ok(assessment.decided(verdict, "model")),
+            match self.ask_model(profile, &self.masked(subject), &assessment) {
+                Ok(verdict) => return assessment.decided(verdict, "model"),
                 Err(why) => {
                     assessment.notes.push(format!("the reviewing model did not decide: {why}"))
                 }
             }
         }
-        let (verdict, by) = match approver {
-            Some(approver) => self.ask_person(profile, masked, &assessment, approver)?,
-            None => (Verdict::Deny, "nobody"),
-        };
-        Ok(assessment.decided(verdict, by))
+        assessment
     }
 
     fn ask_model(

@@ -193,7 +193,7 @@ impl Chain<'_> {
     }
 
     /// A skill is judged for no machine in particular, and by no rule of the operator's.
-    pub(super) fn auditing<T>(&self, work: impl FnOnce(&Auditor<'_>) -> T) -> T {
+    pub(crate) fn auditing<T>(&self, work: impl FnOnce(&Auditor<'_>) -> T) -> T {
         let mut context = Context::new("/home/user", "/home/user/project");
         context.turn = self.context.turn.clone();
         work(&Auditor { redactor: &self.redactor, context: &context })

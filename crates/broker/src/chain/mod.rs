@@ -3,6 +3,7 @@
 
 mod approve;
 mod approver;
+mod assessment;
 mod content;
 mod grants;
 mod installer;
@@ -11,20 +12,25 @@ mod reviewer;
 mod scanner;
 mod writes;
 
-use std::{ffi::OsString, path::Path, sync::Arc};
+use std::{
+    borrow::Cow,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use keyfold_core::{Secret, process_env};
 use keyfold_guard::{
-    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Package, Subject, Turn, Verdict,
+    Context, Finding, Globs, Judgement, Level, MASKED_COMMAND, Subject, Turn, Verdict,
 };
 use keyfold_redact::Redactor;
 
 use keyfold_store::{Approvals, Grant, Mode, Policy};
-use serde::Serialize;
 
 pub(crate) use self::scanner::Scanner;
 pub use self::{
     approver::{Alert, Approver, Decision, Refusal},
+    assessment::Assessment,
     content::Scan,
     installer::{InstallError, Installed},
     writes::{Change, PendingRow, PendingView, Write, Written},
@@ -39,79 +45,12 @@ pub struct Chain<'a> {
     broker: &'a Broker,
     profile: Option<&'a Profile>,
     approvals: &'a Approvals,
-    context: Context,
+    context: Cow<'a, Context>,
     redactor: Redactor,
     bindings: Option<&'a Bindings>,
     grants: Vec<Grant>,
     /// Masked, as it is everywhere.
     session: Option<String>,
-}
-
-/// What the chain says before anybody is asked.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-pub struct Assessment {
-    /// The verdict.
-    pub verdict: Verdict,
-    /// Each finding that nothing has lifted.
-    pub findings: Vec<Finding>,
-    /// For a person: which checks could not be made.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    /// The ids of all findings, lifted or not.
-    #[serde(skip)]
-    rules: Vec<String>,
-    /// What lifted or refused them.
-    #[serde(skip)]
-    decided_by: Option<&'static str>,
-    /// Whether its output is a listing of variables.
-    #[serde(skip)]
-    pub(crate) dumps_environment: bool,
-    /// Those that are still to be looked up.
-    #[serde(skip)]
-    packages: Vec<Package>,
-    #[serde(skip)]
-    has_unknown_package: bool,
-}
-
-impl Assessment {
-    /// One that allows, unless there is this refusal.
-    fn of(refusal: Option<Finding>) -> Self {
-        let allowed = Self {
-            verdict: Verdict::Allow,
-            findings: Vec::new(),
-            notes: Vec::new(),
-            rules: Vec::new(),
-            decided_by: None,
-            dumps_environment: false,
-            packages: Vec::new(),
-            has_unknown_package: false,
-        };
-        refusal.into_iter().fold(allowed, Self::refusing)
-    }
-
-    fn refusing(mut self, finding: Finding) -> Self {
-        self.rules.push(finding.rule.to_string());
-        self.findings.push(finding);
-        self.decided(Verdict::Deny, "rule")
-    }
-
-    /// Puts the decision in a record.
-    pub(crate) fn stamp(&self, record: Record) -> Record {
-        let (findings, decided_by) = (self.rules.clone(), self.decided_by.map(Into::into));
-        Record {
-            verdict: self.verdict.name().into(),
-            findings,
-            decided_by,
-            notes: self.notes.clone(),
-            ..record
-        }
-    }
-
-    fn decided(self, verdict: Verdict, by: &'static str) -> Self {
-        Self { verdict, decided_by: Some(by), ..self }
-    }
 }
 
 impl Broker {
@@ -146,6 +85,32 @@ impl Broker {
         context
     }
 
+    /// The place where the profile's commands run at `site`, with its rules and its variables.
+    pub(crate) fn context(&self, profile: Option<&Profile>, site: &Site) -> Context {
+        let approvals = self.policy_of(profile).approvals();
+        let mut context = site.context().unwrap_or_else(|| self.host());
+        context.allow = Globs::new(approvals.allow());
+        context.ask = Globs::new(&approvals.ask);
+        context.deny = Globs::new(&approvals.deny);
+        context.write_roots = approvals.write_roots().into();
+
+        let Some(profile) = profile else { return context };
+        context.profile = Some(profile.name().to_string());
+        for (variable, value) in profile.active() {
+            let is_secret = Masking::of(profile.policy(), &variable.name, value).is_masked();
+            context.set(&variable.name, value.expose_str().filter(|_| !is_secret));
+            context.has_sudo_password |=
+                variable.name == "SUDO_PASSWORD" && !value.expose().is_empty();
+        }
+        let declared = profile.policy().files().iter().filter_map(|file| file.env.as_deref());
+        declared.chain([keyfold_sandbox::FILES_VARIABLE]).for_each(|name| context.set(name, None));
+        context
+    }
+
+    fn policy_of<'a>(&'a self, profile: Option<&'a Profile>) -> &'a Policy {
+        profile.map_or(self.profiles.defaults(), |profile| profile.policy())
+    }
+
     pub(crate) fn chain_with<'a>(
         &'a self,
         profile: Option<&'a Profile>,
@@ -153,46 +118,30 @@ impl Broker {
         redactor: Redactor,
         site: &Site,
     ) -> Result<Chain<'a>, BrokerError> {
-        let approvals =
-            profile.map_or(self.profiles.defaults(), |profile| profile.policy()).approvals();
-        let mut context = site.context().unwrap_or_else(|| self.host());
-        context.allow = Globs::new(approvals.allow());
-        context.ask = Globs::new(&approvals.ask);
-        context.deny = Globs::new(&approvals.deny);
-        context.write_roots = approvals.write_roots().into();
-
-        let mut grants = Vec::new();
-        if let Some(profile) = profile {
-            context.profile = Some(profile.name().to_string());
-            for (variable, value) in profile.active() {
-                let is_secret = Masking::of(profile.policy(), &variable.name, value).is_masked();
-                context.set(&variable.name, value.expose_str().filter(|_| !is_secret));
-                context.has_sudo_password |=
-                    variable.name == "SUDO_PASSWORD" && !value.expose().is_empty();
-            }
-            let declared = profile.policy().files().iter().filter_map(|file| file.env.as_deref());
-            declared
-                .chain([keyfold_sandbox::FILES_VARIABLE])
-                .for_each(|name| context.set(name, None));
-            grants = self.grants(profile.name())?;
-        }
-
-        let session = session.map(|session| redactor.redact_command(session.as_bytes()));
-        grants.retain(|grant| grant.session.is_none() || grant.session == session);
-        Ok(Chain {
-            broker: self,
-            profile,
-            approvals,
-            context,
-            redactor,
-            bindings: None,
-            grants,
-            session,
-        })
+        let grants = profile.map(|own| self.grants(own.name())).transpose()?.unwrap_or_default();
+        let context = Cow::Owned(self.context(profile, site));
+        Ok(Chain::new(self, profile, context, redactor, grants, session))
     }
 }
 
 impl<'a> Chain<'a> {
+    pub(crate) fn new(
+        broker: &'a Broker,
+        profile: Option<&'a Profile>,
+        context: Cow<'a, Context>,
+        redactor: Redactor,
+        mut grants: Vec<Grant>,
+        session: Option<&str>,
+    ) -> Self {
+        let session = session.map(|session| redactor.redact_command(session.as_bytes()));
+        grants.retain(|grant| {
+            (grant.session.is_none() || grant.session == session)
+                && grant.expires_at > keyfold_pool::now()
+        });
+        let approvals = broker.policy_of(profile).approvals();
+        Self { broker, profile, approvals, context, redactor, bindings: None, grants, session }
+    }
+
     /// A verdict on `subject`, which is audited if there is a profile. Nothing is run but the
     /// scanner, and nobody is asked.
     ///
@@ -220,21 +169,39 @@ impl<'a> Chain<'a> {
     ///
     /// If a file under `block_files` cannot be used, or the audit log cannot be written.
     pub fn check_url(&self, url: &str) -> Result<Assessment, BrokerError> {
+        let assessment = Assessment::of(self.against_url(url, true)?);
+        let masked = self.redactor.redact_command(url.as_bytes());
+        self.record("check.url", masked, &assessment).map(|()| assessment)
+    }
+
+    pub(crate) fn against_url(
+        &self,
+        url: &str,
+        looks_up: bool,
+    ) -> Result<Option<Finding>, BrokerError> {
         let own = self
             .profile
             .map(|profile| Bindings::new(profile, &[], None, false))
             .unwrap_or_default();
         let (guard, _) = self.broker.address_guard(self.policy(), self.bindings.unwrap_or(&own))?;
         let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
-        let denial = guard.judge(self.broker.outbound.proxy.network(), url).err();
-        let assessment = Assessment::of(
-            denial.map(|one| Finding::new(one.rule, mask(&one.reason), Level::Deny)),
-        );
-        self.record("check.url", mask(url), &assessment).map(|()| assessment)
+        let verdict = match looks_up {
+            true => guard.judge(self.broker.outbound.proxy.network(), url),
+            false => url.parse().map_err(Into::into).and_then(|origin| guard.admit(&origin)),
+        };
+        Ok(verdict.err().map(|one| Finding::new(one.rule, mask(&one.reason), Level::Deny)))
     }
 
-    fn policy(&self) -> &'a Policy {
-        self.profile.map_or(self.broker.profiles.defaults(), |profile| profile.policy())
+    pub(crate) fn policy(&self) -> &'a Policy {
+        self.broker.policy_of(self.profile)
+    }
+
+    /// Where a file tool's path leads.
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        match path.strip_prefix("~/") {
+            Some(rest) => Path::new(&self.context.home).join(rest),
+            None => Path::new(&self.context.folder).join(path),
+        }
     }
 
     /// Masked text, less the keys that the redactor may not know.
@@ -252,7 +219,7 @@ impl<'a> Chain<'a> {
         for name in inherited.iter().filter_map(|(name, _)| name.to_str()) {
             if !process_env::is_global(name) && name != "KEYFOLD_HOME" && !self.context.is_set(name)
             {
-                self.context.set(name, None);
+                self.context.to_mut().set(name, None);
             }
         }
         self
@@ -263,9 +230,9 @@ impl<'a> Chain<'a> {
     pub(crate) fn reading(mut self, subject: &Subject, input: &[u8]) -> Self {
         if !input.is_empty() {
             let without = self.context.judge(subject);
-            self.context.input = String::from_utf8_lossy(input).into();
+            self.context.to_mut().input = String::from_utf8_lossy(input).into();
             if self.context.judge(subject).reads_as(&without) {
-                self.context.input = String::new();
+                self.context.to_mut().input = String::new();
             }
         }
         self
@@ -273,12 +240,12 @@ impl<'a> Chain<'a> {
 
     /// Makes it parse long text only in this turn.
     pub(crate) fn taking_turns(mut self, turn: Option<Arc<Turn>>) -> Self {
-        self.context.turn = turn;
+        self.context.to_mut().turn = turn;
         self
     }
 
     /// With no profile there is no log.
-    fn record(
+    pub(crate) fn record(
         &self,
         action: &str,
         masked: String,
@@ -351,16 +318,20 @@ impl<'a> Chain<'a> {
             dumps_environment,
             packages: judgement.packages,
             has_unknown_package: judgement.has_unknown_package,
+            writes: judgement.writes,
         }
     }
 
     /// Whether whoever sees the masked command sees all that it would do.
     fn can_be_shown(&self, subject: &Subject) -> bool {
         let (whole, masked) = (command::as_text(subject), command::masked(subject, &self.redactor));
-        let mut shown = self.context.clone();
-        shown.input = self.masked_input();
-        (whole == masked && shown.input == self.context.input)
-            || shown.judge(&Subject::Script(masked)).reads_as(&self.read(whole))
+        let input = self.masked_input();
+        if whole == masked && input == self.context.input {
+            return true;
+        }
+        let mut shown = Context::clone(&self.context);
+        shown.input = input;
+        shown.judge(&Subject::Script(masked)).reads_as(&self.read(whole))
     }
 
     fn read(&self, script: String) -> Judgement {

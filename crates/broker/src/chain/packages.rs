@@ -146,7 +146,7 @@ impl Chain<'_> {
             return assessment;
         }
         if packages.len() > Package::MOST {
-            return assessment.refusing(Finding::new(
+            return assessment.adding(Finding::new(
                 "too-many-packages",
                 "runs over 32 packages, which cannot all be looked up",
                 Level::Deny,
@@ -204,7 +204,7 @@ impl Chain<'_> {
                         .version
                         .is_none()
                         .then_some("check its name, or pin a version that is not listed");
-                    assessment = assessment.refusing(finding);
+                    assessment = assessment.adding(finding);
                 }
                 Err(why) => {
                     assessment.notes.push(format!("{package} was not checked for malware: {why}"))

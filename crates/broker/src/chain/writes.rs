@@ -172,10 +172,7 @@ impl Chain<'_> {
             self.holds_a_value(new) || self.holds_a_value(path.as_str().as_bytes())
         });
         if is_leak {
-            findings.insert(
-                0,
-                Threat::new("own-secret", "holds one of the profile's values", Severity::Critical),
-            );
+            findings.insert(0, Self::own_secret());
         }
         let is_on = match kind {
             Shelf::Memory => policy.stage_memory,
@@ -225,7 +222,11 @@ impl Chain<'_> {
         found
     }
 
-    fn holds_a_value(&self, bytes: &[u8]) -> bool {
+    pub(crate) fn own_secret() -> Threat {
+        Threat::new("own-secret", "holds one of the profile's values", Severity::Critical)
+    }
+
+    pub(crate) fn holds_a_value(&self, bytes: &[u8]) -> bool {
         let (mut stream, mut out) = (self.redactor.stream(), Vec::new());
         stream.push(bytes, &mut out);
         let masks = stream.finish(&mut out).masks;

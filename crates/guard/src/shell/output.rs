@@ -7,6 +7,8 @@ use crate::{
     rules::{self, catalogue::WRITE_PROJECT_CONFIG},
 };
 
+const MAX_WRITES: usize = 64;
+
 impl Walk<'_> {
     /// Judges reading a file, and returns what it holds.
     pub(crate) fn read(&mut self, word: &str) -> String {
@@ -35,6 +37,9 @@ impl Walk<'_> {
                 && !self.context.is_temporary(&path),
             &WRITE_PROJECT_CONFIG,
         );
+        if is_known(&path) && !self.place.remote && self.found.writes.len() < MAX_WRITES {
+            self.found.writes.push(path);
+        }
     }
 
     /// What the command itself has put in a file.

@@ -1,0 +1,207 @@
+//! Redaction that leaves JSON whole: each string is cleaned as the text that it stands for, and all
+//! else keeps its bytes.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use keyfold_guard::Wrapper;
+use keyfold_redact::{Policy, Redactor, Report, names_a_secret};
+use serde::de::{Deserializer, Visitor};
+use serde_json::value::RawValue;
+
+/// What a protocol is steered by. Only a known value is masked there, and no short one.
+const STEERING: [&str; 9] = [
+    "type",
+    "jsonrpc",
+    "method",
+    "id",
+    "requestId",
+    "progressToken",
+    "cursor",
+    "nextCursor",
+    "requestState",
+];
+const SHORT: usize = 12;
+/// What holds a file in base64, in which a mask would break the rest.
+const ENCODED: [&str; 3] = ["data", "blob", "base64"];
+/// What holds the words of a tool's result.
+const WORDS: [&str; 8] =
+    ["text", "content", "result", "results", "output", "snapshot", "description", "snippet"];
+
+pub(crate) struct Cleaner<'a> {
+    redactor: &'a Redactor,
+    policy: Policy,
+    /// The tool, if its words are to be wrapped.
+    pub(crate) source: Option<&'a str>,
+    pub(crate) report: Report,
+}
+
+impl<'a> Cleaner<'a> {
+    pub(crate) fn new(redactor: &'a Redactor, policy: Policy) -> Self {
+        Self { redactor, policy, source: None, report: Report::default() }
+    }
+
+    /// Cleans `json`, which must be valid.
+    pub(crate) fn json(&mut self, json: &str) -> String {
+        rewritten(json, |part, text| match part {
+            Part::Key => self.value(Some(""), text),
+            Part::String(key) => self.value(key, text),
+            Part::Number(Some(key)) if STEERING.contains(&key) => text.into(),
+            Part::Number(_) => self.known_in(text),
+        })
+    }
+
+    /// Cleans the text of a string that is under `key`, or that is the whole result.
+    pub(crate) fn value(&mut self, key: Option<&str>, text: &[u8]) -> Vec<u8> {
+        let is_in = |keys: &[&str]| key.is_some_and(|key| keys.contains(&key));
+        if is_in(&STEERING) {
+            return if text.len() < SHORT { text.into() } else { self.known_in(text) };
+        }
+        let is_encoded = is_in(&ENCODED) && text.len() > 4 * SHORT;
+        if let Some(file) = is_encoded.then(|| BASE64_STANDARD.decode(text).ok()).flatten() {
+            // The whole of it may be a value.
+            let (masked, report) = self.redact(text);
+            let (clean, inside) = self.redact(&file);
+            if inside.changed() {
+                self.report.add(&inside);
+                return BASE64_STANDARD.encode(clean).into();
+            }
+            return self.if_known(text, (masked, report));
+        }
+        let (mut clean, report) = self.redact(text);
+        self.report.add(&report);
+        if let Some(key) = key.filter(|key| !report.changed() && names_a_secret(key)) {
+            clean = self.under_its_key(key, &clean).unwrap_or(clean);
+        }
+        let Some(source) = self.source else { return clean };
+        let mut wrapped = Vec::with_capacity(clean.len());
+        if (key.is_none() || is_in(&WORDS)) && !clean.is_empty() {
+            let mut wrapper = Wrapper::new(&self.redactor.redact_str(source), &mut wrapped);
+            wrapper.feed(&clean, &mut wrapped);
+            wrapper.finish(&mut wrapped);
+        } else {
+            Wrapper::default().feed(&clean, &mut wrapped);
+        }
+        wrapped
+    }
+
+    /// Some text is a secret only by the name that it is under.
+    fn under_its_key(&mut self, key: &str, text: &[u8]) -> Option<Vec<u8>> {
+        let start = format!("{{\"{key}\": ");
+        let (pair, report) = self.redact(format!("{start}{}}}", quoted(text)).as_bytes());
+        let value = pair.strip_prefix(start.as_bytes())?.strip_suffix(b"}")?;
+        let value = serde_json::from_slice::<String>(value).ok().filter(|_| report.changed())?;
+        self.report.add(&report);
+        Some(value.into())
+    }
+
+    fn known_in(&mut self, text: &[u8]) -> Vec<u8> {
+        self.if_known(text, self.redact(text))
+    }
+
+    fn if_known(&mut self, text: &[u8], (clean, report): (Vec<u8>, Report)) -> Vec<u8> {
+        if !report.masks.keys().any(|label| self.redactor.knows(label)) {
+            return text.into();
+        }
+        self.report.add(&report);
+        clean
+    }
+
+    fn redact(&self, text: &[u8]) -> (Vec<u8>, Report) {
+        let (mut stream, mut clean) = (self.redactor.stream_with(self.policy), Vec::new());
+        stream.push(text, &mut clean);
+        let report = stream.finish(&mut clean);
+        (clean, report)
+    }
+}
+
+/// A result of the same shape that has `notice` in place of each of its texts.
+pub fn withheld(result: &RawValue, notice: &str) -> String {
+    rewritten(result.get(), |part, text| match part {
+        Part::String(key) if key != Some("type") && !text.is_empty() => notice.into(),
+        _ => text.into(),
+    })
+}
+
+/// A value comes with the key that it, or its list, is under.
+enum Part<'a> {
+    Key,
+    String(Option<&'a str>),
+    Number(Option<&'a str>),
+}
+
+/// Valid JSON with what `change` makes of each part. One that changes becomes a string.
+fn rewritten(json: &str, mut change: impl FnMut(Part<'_>, &[u8]) -> Vec<u8>) -> String {
+    let (mut clean, mut rest) = (String::with_capacity(json.len()), json);
+    let (mut open, mut key) = (Vec::new(), None);
+    while let Some(first) = rest.bytes().next() {
+        let (token, after) = rest.split_at(token_len(rest));
+        rest = after;
+        let (part, text) = match first {
+            b'"' if rest.trim_start().starts_with(':') => {
+                key = Some(&token[1..token.len() - 1]);
+                (Part::Key, unquoted(token))
+            }
+            b'"' => (Part::String(key), unquoted(token)),
+            b'-' | b'0'..=b'9' => (Part::Number(key), token.into()),
+            _ => {
+                match first {
+                    b'{' | b'[' => open.push(key),
+                    b'}' | b']' => key = open.pop().flatten(),
+                    _ => {}
+                }
+                clean += token;
+                continue;
+            }
+        };
+        match change(part, &text) {
+            new if new == text => clean += token,
+            new => clean += &quoted(&new),
+        }
+    }
+    clean
+}
+
+/// The length of the string or number that valid JSON starts with, or else 1.
+fn token_len(json: &str) -> usize {
+    let bytes = json.as_bytes();
+    match bytes[0] {
+        b'"' => {
+            let mut at = 1;
+            while let Some(step) = memchr::memchr2(b'"', b'\\', &bytes[at..]) {
+                if bytes[at + step] == b'"' {
+                    return at + step + 1;
+                }
+                at += step + 2;
+            }
+            bytes.len()
+        }
+        b'-' | b'0'..=b'9' => {
+            bytes.iter().take_while(|byte| b"+-.0123456789eE".contains(byte)).count()
+        }
+        _ => 1,
+    }
+}
+
+/// As bytes, since JavaScript cuts text in the middle of a surrogate pair.
+fn unquoted(token: &str) -> Vec<u8> {
+    struct Bytes;
+
+    impl Visitor<'_> for Bytes {
+        type Value = Vec<u8>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+            Ok(bytes.into())
+        }
+    }
+
+    serde_json::Deserializer::from_str(token)
+        .deserialize_bytes(Bytes)
+        .unwrap_or_else(|_| token.into())
+}
+
+fn quoted(text: &[u8]) -> String {
+    serde_json::Value::from(String::from_utf8_lossy(text)).to_string()
+}

@@ -1,0 +1,215 @@
+//! The guards round the tools of an agent that somebody else runs: a verdict before each call, and a
+//! clean result after it.
+
+mod kept;
+mod masks;
+mod ruling;
+mod tools;
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    ffi::OsString,
+    path::Path,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use keyfold_core::ProfileName;
+use keyfold_guard::{Context, Subject};
+use keyfold_redact::{Policy, Redactor, Report};
+use keyfold_store::{Grant, Profiles, StoreError, Watch};
+use serde_json::value::RawValue;
+use tokio::io::AsyncWrite;
+
+pub use self::{kept::Wardens, ruling::Ruling, tools::ToolCall};
+use crate::{
+    Attach, Broker, BrokerError, Chain, Command, Filter, Outcome, Profile, Request, audit::Record,
+    filter::teach_environment, json::Cleaner, locked, place::Site,
+};
+
+/// How long a change by another process may go unseen. This process's own are seen at once.
+const RECHECK: Duration = Duration::from_millis(100);
+/// How often references and credential files are read again, since nothing announces those.
+const REREAD: Duration = Duration::from_secs(60);
+
+/// Whose secrets a [`Warden`] masks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reach {
+    /// Its profile's alone. This is for a tenant, who could use a redactor to guess.
+    Profile,
+    /// Those in this process's environment too, which a host's tools can read.
+    Process,
+    /// Those of every linked profile too, since a host's tools can go from project to project.
+    Linked,
+}
+
+/// One profile or none, held in memory with its redactor and its chain.
+#[derive(Debug)]
+pub struct Warden {
+    broker: Broker,
+    profile: Option<Profile>,
+    redactor: Redactor,
+    context: Context,
+    grants: Vec<Grant>,
+    watch: Vec<Box<dyn Watch>>,
+    loaded: Instant,
+    /// This process's count of changes when the files were last looked at, and when that was.
+    checked: Mutex<(u64, Instant)>,
+}
+
+impl Broker {
+    /// Loads a profile, or with none the default policy. It releases no value.
+    ///
+    /// # Errors
+    ///
+    /// If a profile whose values are to be masked does not load.
+    pub fn warden(&self, name: Option<&ProfileName>, reach: Reach) -> Result<Warden, BrokerError> {
+        let (commits, loaded) = (Profiles::commits(), Instant::now());
+        let mut watch = Vec::from_iter(name.map(|name| self.profiles.watch(name)).transpose()?);
+        let profile = name.map(|name| self.profile(name)).transpose()?;
+        let mut builder = profile.iter().fold(Redactor::builder(), |all, own| own.teach(all));
+        let links = if reach == Reach::Linked { self.home.links()? } else { Vec::new() };
+        let linked: BTreeSet<ProfileName> =
+            links.iter().filter_map(|link| link.profile.parse().ok()).collect();
+        for other in linked.iter().filter(|other| Some(*other) != name) {
+            match self.profiles.watch(other) {
+                Err(StoreError::UnknownProfile { .. }) => continue,
+                begun => watch.push(begun?),
+            }
+            // Another project's password manager is not to ask for a fingerprint at every call.
+            let other = self.with_files(self.profiles.load(other, &|_| false)?);
+            builder = other.masked().iter().fold(builder, |all, (name, one)| all.secret(name, one));
+        }
+        if reach != Reach::Profile {
+            builder = teach_environment(builder, profile.as_ref(), &[]).0;
+        }
+        let mut broker = self.clone();
+        name.into_iter()
+            .for_each(|name| broker.audit = self.audit.keeping(name, Default::default()));
+        Ok(Warden {
+            context: self.context(profile.as_ref(), &Site::Host),
+            grants: name.map(|name| self.grants(name)).transpose()?.unwrap_or_default(),
+            redactor: builder.build(),
+            checked: Mutex::new((commits, loaded)),
+            broker,
+            profile,
+            watch,
+            loaded,
+        })
+    }
+}
+
+impl Warden {
+    /// Whether what it loaded still holds. If not, load another.
+    pub fn is_current(&self) -> bool {
+        let (mut checked, now) = (locked(&self.checked), (Profiles::commits(), Instant::now()));
+        if now.0 == checked.0 && now.1 - checked.1 < RECHECK {
+            return true;
+        }
+        let is_current = now.1 - self.loaded < REREAD && self.watch.is_current();
+        if is_current {
+            *checked = now;
+        }
+        is_current
+    }
+
+    /// Its profile.
+    pub fn profile(&self) -> Option<&Profile> {
+        self.profile.as_ref()
+    }
+
+    /// Its redactor.
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
+    /// Its chain, for what happens in `folder`, or else where the broker works.
+    pub fn chain(&self, session: Option<&str>, folder: Option<&Path>) -> Chain<'_> {
+        let mut context = Cow::Borrowed(&self.context);
+        if let Some(other) = folder.filter(|folder| *folder != Path::new(&context.folder)) {
+            let other = Path::new(&context.folder).join(other);
+            context.to_mut().folder = Context::new("/", &other.to_string_lossy()).folder;
+        }
+        let (profile, grants) = (self.profile.as_ref(), self.grants.clone());
+        Chain::new(&self.broker, profile, context, self.redactor.clone(), grants, session)
+    }
+
+    /// A tool's result in JSON as a model may have it, unless that is how it is: of the same shape,
+    /// redacted, and wrapped if it came from the web or an MCP server.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn after(
+        &self,
+        call: &ToolCall<'_>,
+        result: &RawValue,
+    ) -> Result<Option<String>, BrokerError> {
+        let mut cleaner = self.cleaner(call);
+        let clean = cleaner.json(result.get());
+        self.record_result(call, cleaner.report)?;
+        Ok(Some(clean).filter(|clean| clean != result.get()))
+    }
+
+    /// As [`after`](Self::after), for a result that is text, which may or may not be JSON.
+    ///
+    /// # Errors
+    ///
+    /// If the audit log cannot be written.
+    pub fn after_text(&self, call: &ToolCall<'_>, result: &str) -> Result<String, BrokerError> {
+        let json = serde_json::from_str::<&RawValue>(result).ok();
+        if let Some(json) = json.filter(|json| json.get().starts_with(['{', '['])) {
+            return Ok(self.after(call, json)?.unwrap_or_else(|| result.into()));
+        }
+        let mut cleaner = self.cleaner(call);
+        let clean = cleaner.value(None, result.as_bytes());
+        self.record_result(call, cleaner.report)?;
+        Ok(String::from_utf8_lossy(&clean).into())
+    }
+
+    fn cleaner<'a>(&'a self, call: &ToolCall<'a>) -> Cleaner<'a> {
+        let is_dump = |command: &str| Subject::Script(command.into()).dumps_environment();
+        let policy =
+            if call.command().is_some_and(is_dump) { Policy::EnvDump } else { Policy::Standard };
+        let mut cleaner = Cleaner::new(&self.redactor, policy);
+        cleaner.source = call.is_untrusted.then_some(call.tool);
+        cleaner
+    }
+
+    fn record_result(&self, call: &ToolCall<'_>, report: Report) -> Result<(), BrokerError> {
+        let Some(profile) = self.profile.as_ref().filter(|_| report.changed()) else {
+            return Ok(());
+        };
+        let mask = |text: &str| crate::command::cut(self.redactor.redact_command(text.as_bytes()));
+        let record = Record {
+            subject: Some(mask(call.tool)),
+            session: call.session.map(mask),
+            ..self.broker.record(profile.name(), "tool")
+        };
+        self.broker.audit().append(&Record { started: None, ..record.ended(report) })
+    }
+
+    /// Runs a host's shell in this process's place and environment, and cleans its output. Its command
+    /// is not judged, since [`before`](Self::before) has done that. It gets the profile's values
+    /// only under `inject` in `[hooks]`.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be started, or its output or the audit log cannot be written.
+    pub async fn shell(
+        self,
+        argv: Vec<OsString>,
+        stdout: impl AsyncWrite + Unpin,
+        stderr: impl AsyncWrite + Unpin,
+    ) -> Result<Outcome, BrokerError> {
+        let Some(profile) = self.profile.filter(|own| own.policy().hooks().inject == Some(true))
+        else {
+            return Filter::of(self.redactor).run(argv, stdout, stderr).await;
+        };
+        let mut request = Request::new(profile.name().clone(), Command::Argv(argv));
+        (request.attach, request.inherit_env) = (Attach::Foreground, true);
+        (request.sandbox, request.judged_by) = (Some("none".into()), Some(self.redactor));
+        self.broker.run(request, stdout, stderr).await
+    }
+}

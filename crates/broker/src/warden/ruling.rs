@@ -1,0 +1,164 @@
+//! The verdict before a call.
+
+use keyfold_guard::{
+    Finding, Level, Subject, Verdict,
+    skill::{Risk, Trust},
+    text::visible,
+    threat::{Scope, Severity, Threat},
+};
+
+use super::{ToolCall, Warden, masks, tools::Act};
+use crate::{Assessment, BrokerError, Chain, command};
+
+/// A host fetches from the user's own machine, where a private address is usual.
+const REFUSED_URLS: [&str; 3] = ["blocked-site", "metadata-address", "not-allowed"];
+
+/// What a host is to do with a call.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ruling {
+    /// The verdict. For `ask`, the host asks its person.
+    pub verdict: Verdict,
+    /// Each finding that nothing has lifted.
+    pub findings: Vec<Finding>,
+    /// For a person: which checks could not be made.
+    pub notes: Vec<String>,
+    /// Unless it is allowed: why, for the model or the person. It is masked.
+    pub reason: String,
+}
+
+impl Ruling {
+    /// Whether an approval may hold for later calls with the same findings.
+    pub fn is_grantable(&self) -> bool {
+        self.findings.iter().all(|one| one.level == Level::Ask)
+    }
+}
+
+impl Warden {
+    /// Puts a call through the guards that apply to its tool, and records each verdict. It asks nobody
+    /// but the reviewing model.
+    ///
+    /// # Errors
+    ///
+    /// If the profile is suspended, or the audit log cannot be written.
+    pub fn before(&self, call: &ToolCall<'_>) -> Result<Ruling, BrokerError> {
+        if let Some(profile) = self.profile().filter(|profile| profile.is_suspended()) {
+            return Err(BrokerError::Suspended(profile.name().clone()));
+        }
+        let chain = self.chain(call.session, call.folder);
+        let judged = match call.acts() {
+            Ok(acts) => acts.iter().map(|act| self.judge(&chain, act)).collect::<Result<_, _>>()?,
+            Err(argument) => {
+                let reason = format!("the call has no text under \"{argument}\"");
+                let refusal = Finding::new("bad-input", reason, Level::Deny);
+                vec![("tool", Assessment::of(Some(refusal)), String::new())]
+            }
+        };
+        let (mut ruling, mut asked) = (
+            Ruling {
+                verdict: Verdict::Allow,
+                findings: vec![],
+                notes: vec![],
+                reason: String::new(),
+            },
+            String::new(),
+        );
+        for (action, assessment, shown) in judged {
+            if assessment.verdict == Verdict::Ask {
+                asked += &format!("\n\n{}", visible(&shown));
+            }
+            chain.record(action, shown, &assessment)?;
+            ruling.verdict = ruling.verdict.max(assessment.verdict);
+            ruling.findings.extend(assessment.findings);
+            ruling.notes.extend(assessment.notes);
+        }
+        ruling.findings.dedup();
+        let findings: String = ruling.findings.iter().map(|one| format!("\n  {one}")).collect();
+        ruling.reason = match ruling.verdict {
+            Verdict::Allow => String::new(),
+            Verdict::Ask => format!("keyfold: this needs a person's approval{findings}{asked}"),
+            Verdict::Deny => format!("keyfold: refused{findings}"),
+        };
+        Ok(ruling)
+    }
+
+    /// The audit log's name for it, its verdict, and what it concerns, masked.
+    fn judge(
+        &self,
+        chain: &Chain<'_>,
+        act: &Act,
+    ) -> Result<(&'static str, Assessment, String), BrokerError> {
+        let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
+        let keeping_values = |assessment: Assessment, paths: &[String], text: &str| {
+            let against = |path: &String| masks::against(&self.redactor, &chain.path(path), text);
+            paths.iter().find_map(against).into_iter().fold(assessment, Assessment::adding)
+        };
+        Ok(match act {
+            Act::Judged(subject @ Subject::Read(path)) => {
+                ("tool.read", chain.assess(subject, false), mask(path))
+            }
+            Act::Judged(subject) => {
+                let mut assessment = chain.assess(subject, false);
+                let paths = std::mem::take(&mut assessment.writes);
+                let assessment = keeping_values(assessment, &paths, &command::as_text(subject));
+                let assessment = chain.review(subject, chain.vet_packages(assessment));
+                ("tool.run", assessment, chain.masked(subject))
+            }
+            Act::Write { path, text } => {
+                let assessment = chain.assess(&Subject::Write(path.clone()), false);
+                (
+                    "tool.write",
+                    keeping_values(assessment, std::slice::from_ref(path), text),
+                    mask(path),
+                )
+            }
+            Act::Memory(text) => {
+                let threats = keyfold_guard::threat::scan_text(text, Scope::Strict, &self.redactor);
+                let verdict = if threats.is_empty() { Verdict::Allow } else { Verdict::Deny };
+                let is_staged = chain.policy().content().stage_memory;
+                ("tool.memory", stored(verdict, threats, is_staged), command::cut(mask(text)))
+            }
+            Act::Skill { path, text } => {
+                let mut threats = chain.auditing(|auditor| auditor.file(path, text.as_bytes()));
+                let mut verdict = Trust::AgentCreated.decides(Risk::of(&threats)).0;
+                if chain.holds_a_value(text.as_bytes()) {
+                    (verdict, threats) = (Verdict::Deny, vec![Chain::own_secret()]);
+                }
+                threats.retain(|one| one.severity > Severity::Medium);
+                let is_staged = chain.policy().content().stage_skills;
+                let shown = command::cut(mask(&format!("{path}\n{text}")));
+                ("tool.skill", stored(verdict, threats, is_staged), shown)
+            }
+            Act::Fetch(url) => {
+                let refusal = match chain.holds_a_value(url.as_bytes()) {
+                    true => Some(finding(&Chain::own_secret(), Level::Deny)),
+                    false => chain
+                        .against_url(url, false)?
+                        .filter(|one| REFUSED_URLS.contains(&&*one.rule)),
+                };
+                ("tool.fetch", Assessment::of(refusal), mask(url))
+            }
+        })
+    }
+}
+
+fn finding(threat: &Threat, level: Level) -> Finding {
+    Finding::new(threat.rule.clone(), threat.reason.clone(), level)
+}
+
+/// The host keeps its own memory and skills, so a write that would be staged is asked about.
+fn stored(verdict: Verdict, threats: Vec<Threat>, is_staged: Option<bool>) -> Assessment {
+    let findings = match verdict {
+        Verdict::Deny => threats.iter().map(|one| finding(one, Level::Deny)).collect(),
+        Verdict::Ask => threats.iter().map(|one| finding(one, Level::Person)).collect(),
+        Verdict::Allow if is_staged == Some(true) => {
+            vec![Finding::new(
+                "staged-write",
+                "the policy has each such write approved",
+                Level::Person,
+            )]
+        }
+        Verdict::Allow => Vec::new(),
+    };
+    findings.into_iter().fold(Assessment::of(None), Assessment::adding)
+}

@@ -1,0 +1,143 @@
+//! One event of a host's, and what the broker says of it.
+
+use std::{
+    io::{self, Read},
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    time::{Duration, SystemTime},
+};
+
+use keyfold_broker::{Broker, ToolCall, Warden, files, guard::Verdict, spawn_thread};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{Host, doctor::PROBE, reply::Reply, scripts};
+use crate::{console, context::Context, error::CliError};
+
+const MAX_EVENT: u64 = 128 << 20;
+/// A host lets a call through when its hook takes too long, so the answer comes well before that.
+pub(super) const PATIENCE: Duration = Duration::from_secs(50);
+
+#[derive(Deserialize)]
+struct Event {
+    hook_event_name: String,
+    tool_name: Option<Value>,
+    tool_input: Option<Box<RawValue>>,
+    tool_response: Option<Box<RawValue>>,
+    session_id: Option<Value>,
+    cwd: Option<Value>,
+}
+
+/// Whatever goes wrong is a denial, since a host ignores a hook that fails.
+pub(super) fn answer(context: &Context, host: Host) -> Result<(), CliError> {
+    let reply = match read() {
+        Ok(event) if !host.events().contains(&&*event.hook_event_name) => Reply::Pass,
+        Ok(event) => in_time(context.clone(), host, event.into()),
+        Err(error) => Reply::Deny(format!("keyfold: {error}")),
+    };
+    console::print(reply.in_words_of(host))
+}
+
+fn read() -> Result<Event, CliError> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(MAX_EVENT).read_to_end(&mut bytes);
+    read.map_err(|source| CliError::Read { name: "the hook's input".into(), source })?;
+    if bytes.len() as u64 == MAX_EVENT {
+        return Err(CliError::BadEvent("is over 128 MiB"));
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|_| CliError::BadEvent("is not a JSON object with a \"hook_event_name\""))
+}
+
+fn in_time(context: Context, host: Host, event: Arc<Event>) -> Reply {
+    let ((sender, receiver), shared) = (mpsc::channel(), event.clone());
+    spawn_thread(move || sender.send(shared.decide(&context, host).map_err(|why| why.to_string())));
+    let why = match receiver.recv_timeout(PATIENCE) {
+        Ok(Ok(reply)) => return reply,
+        Ok(Err(why)) => why,
+        Err(mpsc::RecvTimeoutError::Timeout) => "no verdict came in time".into(),
+        Err(mpsc::RecvTimeoutError::Disconnected) => "the hook failed".into(),
+    };
+    match event.is_before(host) {
+        true => Reply::Deny(format!("keyfold: {why}")),
+        false => Reply::Withhold {
+            why: format!("keyfold withheld this result: {why}"),
+            result: event.tool_response.clone(),
+        },
+    }
+}
+
+impl Event {
+    fn is_before(&self, host: Host) -> bool {
+        self.hook_event_name == host.events()[0]
+    }
+
+    fn decide(&self, context: &Context, host: Host) -> Result<Reply, CliError> {
+        let tool = self.tool_name.as_ref().and_then(Value::as_str);
+        let tool = tool.ok_or(CliError::BadEvent("has no \"tool_name\""))?;
+        let input = self.tool_input.as_ref().map(|input| serde_json::from_str(input.get()));
+        let input: Value = match input.transpose() {
+            Err(_) if self.is_before(host) => {
+                return Err(CliError::BadEvent(
+                    "has broken text or too much nesting in \"tool_input\"",
+                ));
+            }
+            parsed => parsed.ok().flatten().unwrap_or_default(),
+        };
+        let mut folder = PathBuf::from(self.cwd.as_ref().and_then(Value::as_str).unwrap_or("."));
+        folder.extend(input["workdir"].as_str());
+        let folder = folder.canonicalize().or_else(|_| std::path::absolute(&folder)).ok();
+        let mut broker = context.broker()?.called_by(host.name());
+        broker = folder.into_iter().fold(broker, Broker::working_in);
+        let mut call = ToolCall::new(tool, &input);
+        call.session = self.session_id.as_ref().and_then(Value::as_str).filter(|id| !id.is_empty());
+
+        let profile = context.profile_if_any(&broker)?;
+        let warden = broker.warden(profile.as_ref(), super::reach(context)?)?;
+        if !self.is_before(host) {
+            let result = self.tool_response.as_ref();
+            let result = result.ok_or(CliError::BadEvent("has no \"tool_response\""))?;
+            let clean = warden.after(&call, result)?;
+            return Ok(clean.map_or(Reply::Pass, |clean| Reply::Replace { clean }));
+        }
+        if call.session != Some(PROBE) {
+            // It is only for `doctor`.
+            let mark = files::open_append(&host.mark(broker.home()));
+            let _ = mark.map(|mark| mark.set_modified(SystemTime::now()));
+        }
+        before(context, host, &warden, &call)
+    }
+}
+
+fn before(
+    context: &Context,
+    host: Host,
+    warden: &Warden,
+    call: &ToolCall<'_>,
+) -> Result<Reply, CliError> {
+    let ruling = warden.before(call)?;
+    match ruling.verdict {
+        Verdict::Deny => return Ok(Reply::Deny(ruling.reason)),
+        Verdict::Ask if host != Host::ClaudeCode => {
+            let mut hint = "this host cannot ask, so leave it to the user to do".to_owned();
+            if let Some(profile) = warden.profile().filter(|_| ruling.is_grantable()) {
+                let mut words =
+                    vec!["keyfold", "approvals", "grant", "-p", profile.name().as_str()];
+                words.extend(ruling.findings.iter().map(|finding| &*finding.rule));
+                words.extend(call.session.iter().flat_map(|session| ["--session", session]));
+                let grant = warden.redactor().redact_str(&scripts::line(words));
+                hint += &format!(", or to allow with: {grant}");
+            }
+            return Ok(Reply::Deny(format!("{}\n\nhint: {hint}", ruling.reason)));
+        }
+        Verdict::Ask | Verdict::Allow => {}
+    }
+    let is_wrapped = host == Host::Hermes || (host == Host::ClaudeCode && scripts::has_prefix());
+    let mut input = None;
+    if let Some(command) = call.shell_command().filter(|_| !is_wrapped) {
+        input.insert(call.input.clone())["command"] = scripts::redacting(context, command)?.into();
+    }
+    let ask = (ruling.verdict == Verdict::Ask).then_some(ruling.reason);
+    Ok(Reply::Go { ask, input, notes: ruling.notes })
+}
