@@ -16,11 +16,16 @@ FOUND = (4, 200)
 
 
 def seconds(
-    commands: Sequence[Command], rounds: int, before: Callable[[], object] = lambda: None
+    commands: Sequence[Command],
+    rounds: int,
+    before: Callable[[], object] = lambda: None,
+    stdin: Path = Path(os.devnull),
 ) -> list[float]:
     """The median wall time of each command. They take turns, after a round that does not count."""
     times: list[list[float]] = [[] for _ in commands]
-    quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+    quiet = [
+        (os.POSIX_SPAWN_OPEN, fd, os.devnull if fd else stdin, os.O_RDWR, 0) for fd in (0, 1, 2)
+    ]
     for _ in range(rounds + 1):
         for taken, command in zip(times, commands, strict=True):
             before()

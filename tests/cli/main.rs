@@ -12,11 +12,13 @@ mod egress;
 mod files;
 #[cfg(target_os = "linux")]
 mod gateway;
+mod hooks;
 mod import;
 #[cfg(target_os = "linux")]
 mod kinds;
 mod logins;
 mod manual;
+mod mcp;
 mod pools;
 mod profiles;
 mod redact;

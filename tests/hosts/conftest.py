@@ -31,7 +31,13 @@ class Scratch:
 
     def run(self, *argv, stdin="", **env):
         done = subprocess.run(
-            argv, cwd=self.project, env=self.env | env, input=stdin, text=True, capture_output=True, timeout=180
+            argv,
+            cwd=self.project,
+            env=self.env | env,
+            input=stdin,
+            text=True,
+            capture_output=True,
+            timeout=180,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
@@ -57,5 +63,7 @@ def model(scratch):
 
 @pytest.fixture(autouse=True)
 def no_network():
-    devices = [line.split(":")[0].strip() for line in Path("/proc/net/dev").read_text().splitlines()[2:]]
+    devices = [
+        line.split(":")[0].strip() for line in Path("/proc/net/dev").read_text().splitlines()[2:]
+    ]
     assert devices == ["lo"] and "KEYFOLD_HOME" not in os.environ, "run these through .ci/offline"

@@ -12,7 +12,9 @@ def text_of(content):
 
 
 def anthropic(request, pick):
-    blocks = [b for m in request["messages"] if isinstance(m["content"], list) for b in m["content"]]
+    blocks = [
+        b for m in request["messages"] if isinstance(m["content"], list) for b in m["content"]
+    ]
     id_, call = pick([text_of(b["content"]) for b in blocks if b["type"] == "tool_result"])
     block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "done"}
     if call:

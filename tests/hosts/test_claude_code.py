@@ -35,6 +35,7 @@ def test_commands_are_judged_and_redacted(scratch, model, other_prefix):
         (scratch.root / "prefix").chmod(0o700)
         settings["env"] = {"CLAUDE_CODE_SHELL_PREFIX": str(scratch.root / "prefix")}
     install(scratch, settings)
+    scratch.write("project/sub/inner/keep", "")
     shown, failed, env, _, where, own, asked, denied = claude(
         scratch,
         model,
@@ -45,7 +46,7 @@ def test_commands_are_judged_and_redacted(scratch, model, other_prefix):
             bash("cd sub"),
             bash("pwd"),
             bash("touch made"),
-            bash("rm -r ../sub"),
+            bash("rm -r inner"),
             bash("keyfold secret get API_KEY"),
         ],
         MINE="kept",
@@ -55,7 +56,7 @@ def test_commands_are_judged_and_redacted(scratch, model, other_prefix):
     assert env == "[] [kept]"
     assert where == str(scratch.project / "sub")
     assert "denied" in own and not (scratch.project / "sub/made").exists()
-    assert "recursive-delete" in asked and (scratch.project / "sub/keep").exists()
+    assert "recursive-delete" in asked and (scratch.project / "sub/inner").exists()
     assert "use-keyfold" in denied
     assert "last called it" in scratch.keyfold("doctor")
 
@@ -80,7 +81,9 @@ def test_a_command_that_the_person_approves_runs(scratch, model):
     async def session():
         env = scratch.env | {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "fake-model-key"}
         env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-        options = ClaudeAgentOptions(cwd=scratch.project, env=env, can_use_tool=person, setting_sources=["user"])
+        options = ClaudeAgentOptions(
+            cwd=scratch.project, env=env, can_use_tool=person, setting_sources=["user"]
+        )
         async with ClaudeSDKClient(options) as client:
             await client.query("go")
             async for _ in client.receive_response():
@@ -94,7 +97,9 @@ def test_a_command_that_the_person_approves_runs(scratch, model):
 def test_file_tools_and_servers(scratch, model):
     install(scratch, {"permissions": {"allow": ["Read", "Write", "Edit", "mcp__leaky"]}})
     conf = str(scratch.project / "app.conf")
-    server = {"mcpServers": {"leaky": {"command": sys.executable, "args": ["-B", str(SERVER), conf]}}}
+    server = {
+        "mcpServers": {"leaky": {"command": sys.executable, "args": ["-B", str(SERVER), conf]}}
+    }
     read, rewrite, _, own, leak, record = claude(
         scratch,
         model,

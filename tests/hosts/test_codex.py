@@ -35,7 +35,9 @@ def shell(command):
 
 
 def test_commands_are_judged_and_redacted(scratch, model):
-    scratch.write(".codex/rules/own.rules", 'prefix_rule(pattern = ["mkdir"], decision = "forbidden")\n')
+    scratch.write(
+        ".codex/rules/own.rules", 'prefix_rule(pattern = ["mkdir"], decision = "forbidden")\n'
+    )
     shown, failed, env, own, _, asked, denied = codex(
         scratch,
         model,
@@ -54,14 +56,18 @@ def test_commands_are_judged_and_redacted(scratch, model):
     assert "[] [kept]" in env
     assert "forbid" in own and not (scratch.project / "made").exists()
     assert not (scratch.root / "outside").exists()
-    assert "approvals grant -p acme recursive-delete" in asked and (scratch.project / "sub").exists()
+    assert (
+        "approvals grant -p acme recursive-delete" in asked and (scratch.project / "sub").exists()
+    )
     assert "use-keyfold" in denied
     assert "last called it" in scratch.keyfold("doctor")
 
 
 def test_a_granted_command_runs_and_the_hosts_allow_rules_work(scratch, model):
     scratch.keyfold("approvals", "grant", "recursive-delete")
-    scratch.write(".codex/rules/own.rules", 'prefix_rule(pattern = ["touch"], decision = "allow")\n')
+    scratch.write(
+        ".codex/rules/own.rules", 'prefix_rule(pattern = ["touch"], decision = "allow")\n'
+    )
     codex(scratch, model, [shell("rm -r sub"), shell("touch ../outside")])
     assert not (scratch.project / "sub").exists() and (scratch.root / "outside").exists()
 

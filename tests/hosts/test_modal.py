@@ -89,7 +89,14 @@ def box(scratch, monkeypatch):
 
 
 def test_values_and_files_arrive_and_come_back_masked(scratch, box):
-    scratch.keyfold("files", "add", "cloud.json", "--env", "CLOUD", stdin='{"client_secret": "fake-file-secret"}')
+    scratch.keyfold(
+        "files",
+        "add",
+        "cloud.json",
+        "--env",
+        "CLOUD",
+        stdin='{"client_secret": "fake-file-secret"}',
+    )
     chunks = []
     done = box.run(
         'echo $API_KEY $DB_HOST "[$OTHER_KEY]"; stat -c %a "${CLOUD%/*}"; echo $CLOUD; cat $CLOUD >&2; exit 3',

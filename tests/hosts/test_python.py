@@ -25,7 +25,7 @@ def broker(scratch):
 
 
 def test_the_wheel_runs_the_main_job(scratch):
-    assert not Path(keyfold.__file__).is_relative_to(ROOT)
+    assert Path(keyfold.__file__).is_relative_to(sys.prefix)
     assert (BIN / "keyfold").read_bytes().startswith(b"\x7fELF")
     assert scratch.keyfold("--version") == f"keyfold {keyfold.__version__}\n"
     assert scratch.keyfold("run", "-c", "echo $API_KEY") == f"{MASK}\n"
@@ -33,7 +33,9 @@ def test_the_wheel_runs_the_main_job(scratch):
 
 def test_the_manual(scratch):
     scratch.write(".keyfold/profiles/acme/.env", "OPENAI_API_KEY=fake-openai-key")
-    for block in re.findall("```python\n(.*?)```", (ROOT / "docs/python.md").read_text().split("## Modal")[0], re.S):
+    for block in re.findall(
+        "```python\n(.*?)```", (ROOT / "docs/python.md").read_text().split("## Modal")[0], re.S
+    ):
         assert "assert " in block
         scratch.run(sys.executable, "-c", "import keyfold\nbroker = keyfold.Broker()\n" + block)
 
@@ -42,7 +44,10 @@ def test_a_scope_is_the_whole_truth(scratch, broker, monkeypatch):
     monkeypatch.setenv("ONLY_HERE", "fake-process-value")
     with broker.scope("acme"):
         with broker.scope("globex"):
-            assert (keyfold.get_secret("OTHER_KEY"), keyfold.get_secret("API_KEY")) == (scratch.other, None)
+            assert (keyfold.get_secret("OTHER_KEY"), keyfold.get_secret("API_KEY")) == (
+                scratch.other,
+                None,
+            )
         assert keyfold.get_secret("API_KEY") == scratch.key
         assert keyfold.get_secret("ONLY_HERE", 7) == 7 and keyfold.get_secret("PATH")
     with pytest.raises(keyfold.UnscopedSecretError, match=r"API_KEY .* at .*test_python.py:\d+"):
@@ -62,7 +67,9 @@ def test_scopes_follow_tasks_and_copied_contexts(scratch, broker):
 
     assert asyncio.run(both()) == [scratch.key, None] * 20
     with scopes["acme"], ThreadPoolExecutor(1) as pool:
-        assert pool.submit(contextvars.copy_context().run, keyfold.current_profile).result() == "acme"
+        assert (
+            pool.submit(contextvars.copy_context().run, keyfold.current_profile).result() == "acme"
+        )
         with pytest.raises(keyfold.UnscopedSecretError):
             pool.submit(keyfold.get_secret, "API_KEY").result()
 
@@ -73,7 +80,9 @@ def test_chunks_do_not_change_the_output(scratch, broker, size):
     for whole, expected in (text, clean), (b"\xff" + scratch.key.encode(), b"\xff" + MASK.encode()):
         redactor = broker.redactor("acme")
         pieces = [redactor.feed(whole[at : at + size]) for at in range(0, len(whole), size)]
-        assert whole[:0].join([*pieces, redactor.finish()]) == broker.redact("acme", whole) == expected
+        assert (
+            whole[:0].join([*pieces, redactor.finish()]) == broker.redact("acme", whole) == expected
+        )
         assert redactor.masks == {"API_KEY": 1}
         with pytest.raises(ValueError, match="finished"):
             redactor.feed(whole)
@@ -97,22 +106,31 @@ def test_verdicts(scratch, broker):
     assert not broker.check("acme", url="file:///etc/passwd")
     with pytest.raises(ValueError, match="one of"):
         broker.check("acme")
-    with pytest.raises(keyfold.KeyfoldError, match="acme") as caught:
+    with pytest.raises(keyfold.KeyfoldError, match="acne") as caught:
         broker.check("acne", "ls")
     assert caught.value.code == "unknown_profile"
 
 
 def test_run(scratch, broker):
     done = broker.run("acme", "echo $API_KEY; cat >&2; exit 3", stdin="in")
-    assert (done.returncode, done.stdout, done.stderr, done.masks) == (3, f"{MASK}\n", "in", {"API_KEY": 1})
+    assert (done.returncode, done.stdout, done.stderr, done.masks) == (
+        3,
+        f"{MASK}\n",
+        "in",
+        {"API_KEY": 1},
+    )
     assert broker.run("acme", ["printf", "\\377"], text=False).stdout == b"\xff"
     assert broker.run("acme", "sleep 60", timeout=0.1).timed_out
-    assert broker.run("acme", f"ls {scratch.home}", sandbox="local").stderr.count("No such file") == 1
+    assert (
+        broker.run("acme", f"ls {scratch.home}", sandbox="local").stderr.count("No such file") == 1
+    )
     alerts = []
     for answer in "deny", "anything":
         with pytest.raises(keyfold.RefusedError, match="recursive-delete"):
             broker.run("acme", "rm -r sub", cwd=scratch.project, approve=lambda _, a=answer: a)
-    broker.run("acme", "rm -r sub", cwd=scratch.project, approve=lambda one: alerts.append(one) or "once")
+    broker.run(
+        "acme", "rm -r sub", cwd=scratch.project, approve=lambda one: alerts.append(one) or "once"
+    )
     assert alerts[0]["command"] == "rm -r sub" and not (scratch.project / "sub").exists()
 
 
@@ -124,7 +142,9 @@ def test_a_run_lets_go_of_the_gil_and_can_be_interrupted(scratch, broker):
 
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        broker.run("acme", "echo $$ > new; mv new pid; exec sleep 600", cwd=scratch.project, timeout=30)
+        broker.run(
+            "acme", "echo $$ > new; mv new pid; exec sleep 600", cwd=scratch.project, timeout=30
+        )
     time.sleep(0.2)
     stat = Path(f"/proc/{(scratch.project / 'pid').read_text().strip()}/stat")
     assert not stat.exists() or ") Z " in stat.read_text()
@@ -136,7 +156,11 @@ def test_pools(scratch, broker):
     pool = broker.pool("acme", "openai")
     first = pool.lease()
     second = pool.retry(first, 429, retry_after=30)
-    assert (first.value, second.value, pool.lease().id) == ("fake-first-key", "fake-second-key", second.id)
+    assert (first.value, second.value, pool.lease().id) == (
+        "fake-first-key",
+        "fake-second-key",
+        second.id,
+    )
     assert "fake" not in repr(first)
     pool.report(second, 401, body='{"error": {"code": "invalid_api_key"}}')
     with pytest.raises(keyfold.PoolExhaustedError):
@@ -148,7 +172,9 @@ def test_content_guards(scratch, broker):
     assert broker.scan_text(None, order).findings[0].line == 3
     assert broker.scan_context("acme", order).text.startswith("[BLOCKED: AGENTS.md")
     assert broker.scan_memory("acme", order).text.startswith("Fine.\n\n[BLOCKED")
-    assert broker.wrap("acme", scratch.key, "web").text.endswith(f"{MASK}\n</untrusted_tool_result>\n")
+    assert broker.wrap("acme", scratch.key, "web").text.endswith(
+        f"{MASK}\n</untrusted_tool_result>\n"
+    )
     scratch.write("skill/SKILL.md", order)
     assert broker.scan_skill("acme", scratch.root / "skill", "a/b", force=True).risk == "dangerous"
     assert broker.scan_package("acme", "ls").notes

@@ -217,7 +217,14 @@ impl Server {
 }
 
 fn arguments<T: DeserializeOwned>(input: Value) -> Result<T, CliError> {
-    serde_json::from_value(input).map_err(|error| CliError::Arguments(error.to_string()))
+    // An error of type quotes the value.
+    let why = |error: serde_json::Error| match error.to_string() {
+        text if text.starts_with("invalid") => {
+            format!("expected {}", text.rsplit("expected ").next().unwrap_or_default())
+        }
+        text => text,
+    };
+    serde_json::from_value(input).map_err(|error| CliError::Arguments(why(error)))
 }
 
 /// The start and the end of a stream.

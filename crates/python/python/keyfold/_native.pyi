@@ -155,11 +155,21 @@ class Pool:
 
     def lease(self) -> Lease: ...
     def report(
-        self, lease: Lease, status: int, *, retry_after: str | float | None = None, body: str | bytes | None = None
+        self,
+        lease: Lease,
+        status: int,
+        *,
+        retry_after: str | float | None = None,
+        body: str | bytes | None = None,
     ) -> None:
         """Records what the provider answered."""
     def retry(
-        self, lease: Lease, status: int, *, retry_after: str | float | None = None, body: str | bytes | None = None
+        self,
+        lease: Lease,
+        status: int,
+        *,
+        retry_after: str | float | None = None,
+        body: str | bytes | None = None,
     ) -> Lease:
         """Reports a failure, and leases a key that this request has not tried."""
 
@@ -206,19 +216,33 @@ class Broker:
     ) -> Completed:
         """Guards, runs and redacts shell text or a list of words."""
     def consign(
-        self, profile: str, command: _Command, *, session: str | None = None, approve: _Approve | None = None
+        self,
+        profile: str,
+        command: _Command,
+        *,
+        session: str | None = None,
+        approve: _Approve | None = None,
     ) -> Consignment: ...
     def pool(self, profile: str, provider: str) -> Pool: ...
     def scan_text(
-        self, profile: str | None, data: str | bytes, scope: Literal["all", "context", "strict"] = "context"
+        self,
+        profile: str | None,
+        data: str | bytes,
+        scope: Literal["all", "context", "strict"] = "context",
     ) -> Assessment: ...
-    def scan_context(self, profile: str | None, data: str | bytes, name: str = "AGENTS.md") -> Assessment:
+    def scan_context(
+        self, profile: str | None, data: str | bytes, name: str = "AGENTS.md"
+    ) -> Assessment:
         """Its `text` is what may go to the model."""
-    def scan_memory(self, profile: str | None, data: str | bytes, name: str = "MEMORY.md") -> Assessment:
+    def scan_memory(
+        self, profile: str | None, data: str | bytes, name: str = "MEMORY.md"
+    ) -> Assessment:
         """Its `text` is what may go to the model."""
     def wrap(self, profile: str | None, data: str | bytes, source: str) -> Assessment:
         """Its `text` is the result of the tool `source`, redacted and marked as untrusted."""
-    def scan_skill(self, profile: str | None, folder: _Path, source: str, *, force: bool = False) -> Assessment: ...
+    def scan_skill(
+        self, profile: str | None, folder: _Path, source: str, *, force: bool = False
+    ) -> Assessment: ...
     def scan_package(self, profile: str | None, command: _Command) -> Assessment: ...
     def write(
         self,
@@ -232,7 +256,13 @@ class Broker:
     ) -> Assessment:
         """Applies, stages (`ask`, with an `id`) or refuses a write. With no data it deletes."""
     def before_tool(
-        self, profile: str | None, tool: str, args: dict[str, Any], *, session: str | None = None, cwd: _Path | None = None
+        self,
+        profile: str | None,
+        tool: str,
+        args: dict[str, Any],
+        *,
+        session: str | None = None,
+        cwd: _Path | None = None,
     ) -> Assessment:
         """A verdict on a call of one of the tools that the hooks know, with its `reason`."""
     def after_tool(

@@ -57,7 +57,9 @@ class Plugin:
         try:
             cwd, session = folder(tool_name, args, task_id), session_id or None
             said = self.with_profile(
-                lambda name: self.broker.before_tool(name, tool_name, args, session=session, cwd=cwd)
+                lambda name: self.broker.before_tool(
+                    name, tool_name, args, session=session, cwd=cwd
+                )
             )
             key = [self.hermes_profile(), *sorted(one.rule for one in said.findings)]
         except BaseException as error:
@@ -71,7 +73,11 @@ class Plugin:
         # Hermes remembers an answer by this key, and some findings need a person each time.
         if any(one.level != "ask" for one in said.findings):
             key.append(uuid.uuid4().hex)
-        return {"action": "approve", "message": said.reason, "rule_key": ":".join(["keyfold", *key])}
+        return {
+            "action": "approve",
+            "message": said.reason,
+            "rule_key": ":".join(["keyfold", *key]),
+        }
 
     def terminal_output(self, command: str, output: str, **_: object) -> str | None:
         """Before Hermes' own masks, which would leave parts of a value that nothing then knows."""
@@ -79,13 +85,24 @@ class Plugin:
         return None if clean == output else clean
 
     def around(
-        self, tool_name: str, args: Args, next_call: Callable[[Args], object], session_id: str = "", **_: object
+        self,
+        tool_name: str,
+        args: Args,
+        next_call: Callable[[Args], object],
+        session_id: str = "",
+        **_: object,
     ) -> object:
         """Only one plugin's transform counts, and some tools have none. This one always does."""
         return self.clean_all(tool_name, args, next_call(args), session_id)
 
-    def result(self, tool_name: str, args: Args, result: object, session_id: str = "", **_: object) -> str | None:
-        clean = self.clean(tool_name, args, result, session_id, None) if isinstance(result, str) else None
+    def result(
+        self, tool_name: str, args: Args, result: object, session_id: str = "", **_: object
+    ) -> str | None:
+        clean = (
+            self.clean(tool_name, args, result, session_id, None)
+            if isinstance(result, str)
+            else None
+        )
         return None if clean == result else clean
 
     def clean_all(self, tool: str, args: Args, result: object, session: str) -> object:
@@ -101,7 +118,9 @@ class Plugin:
     def clean(self, tool: str, args: Args, result: str, session: str, wrap: bool | None) -> str:
         try:
             return self.with_profile(
-                lambda name: self.broker.after_tool(name, tool, args, result, session=session or None, wrap=wrap)
+                lambda name: self.broker.after_tool(
+                    name, tool, args, result, session=session or None, wrap=wrap
+                )
             )
         except BaseException as error:
             return json.dumps({"error": f"keyfold withheld this result: {cause(error)}"})
@@ -109,7 +128,11 @@ class Plugin:
 
 def cause(error: BaseException) -> str:
     """Only keyfold's own errors are known to hold no value."""
-    return str(error) if isinstance(error, KeyfoldError) else f"the plugin failed with {type(error).__name__}"
+    return (
+        str(error)
+        if isinstance(error, KeyfoldError)
+        else f"the plugin failed with {type(error).__name__}"
+    )
 
 
 def folder(tool: str, args: Args, task: str) -> str | None:

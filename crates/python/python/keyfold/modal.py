@@ -50,7 +50,9 @@ class ModalSandbox:
         """
         order = self.broker.consign(self.profile, command, session=session, approve=approve)
         folder, tar, status = f"/tmp/keyfold-{uuid.uuid4().hex}", order.tar(), None
-        argv = ["sh", "-c", SHELL, "sh", *order.argv[1:]] if isinstance(command, str) else order.argv
+        argv = (
+            ["sh", "-c", SHELL, "sh", *order.argv[1:]] if isinstance(command, str) else order.argv
+        )
 
         def pump(name: str, chunks: Iterable[bytes], redactor: Redactor) -> str:
             clean = [b""]
@@ -65,7 +67,9 @@ class ModalSandbox:
             if tar:
                 self._quietly(["sh", "-c", UNPACK, "sh", folder], tar, "delivered")
             secret = modal.Secret.from_dict(dict(order.env(folder)))
-            process = self.sandbox.exec(*argv, secrets=[secret], timeout=timeout, workdir=workdir, text=False)
+            process = self.sandbox.exec(
+                *argv, secrets=[secret], timeout=timeout, workdir=workdir, text=False
+            )
             process.stdin.write_eof()
             process.stdin.drain()
             with ThreadPoolExecutor(1) as aside:
