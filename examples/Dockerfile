@@ -28,7 +28,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends bash ca-certificates git \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /var/lib/keyfold keyfold \
-    && install -d -m 700 -o keyfold -g keyfold /var/lib/keyfold /var/lib/keyfold/home
+    && install -d -m 700 -o keyfold -g keyfold /var/lib/keyfold /var/lib/keyfold/home /var/lib/keyfold/key
 COPY --from=build /src/target/release/keyfold /usr/local/bin/keyfold
 USER 10001:10001
 # Workspaces lie beside the home, in ~/.local/state/keyfold/work.

@@ -74,7 +74,7 @@ fn a_path_must_stay_beneath_files() {
         assert_eq!(run(path).ok(), "11\n");
     }
     for path in ["../.env", "/etc/hostname", "real/../../.env", "~/x", ""] {
-        run(path).fails(125, &["profile.toml:2", "no path inside files/"]);
+        run(path).fails(125, &["profile.toml:2", "no path inside the profile"]);
     }
     for path in ["up", "out", "parent/.env", "parent/files/real/key", "loop"] {
         run(path).fails(125, &["leads out of files/"]);
@@ -230,7 +230,8 @@ fn a_skill_names_files_and_nothing_else() {
         run("---\ndescription: no: yaml\n---\nrequired_credential_files: [c]").ok(),
         "SKILL.md\n"
     );
-    run("---\nrequired_credential_files: [../.env]\n---").fails(125, &["no path inside files/"]);
+    run("---\nrequired_credential_files: [../.env]\n---")
+        .fails(125, &["no path inside the profile"]);
     run("---\nrequired_credential_files: [1]\n---").fails(125, &["not a list of paths"]);
     run("---\nrequired_credential_files: [a\n---").fails(125, &["not YAML"]);
 }

@@ -52,6 +52,7 @@ fn no_tool_returns_a_value() {
     assert_eq!(call("redact", json!({"text": KEY}))["content"][0]["text"], MASK);
     for (name, arguments) in [
         ("run", json!({"command": "keyfold secret get API_KEY"})),
+        ("run", json!({"command": format!("echo '{MASK}' > app.conf")})),
         ("run", json!({"command": "true", "raw": true})),
         ("run", json!({"command": "true", "timeout_s": KEY})),
         ("run", json!({"command": "true", "timeout_s": -1})),

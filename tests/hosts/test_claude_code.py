@@ -100,7 +100,7 @@ def test_file_tools_and_servers(scratch, model):
     server = {
         "mcpServers": {"leaky": {"command": sys.executable, "args": ["-B", str(SERVER), conf]}}
     }
-    read, rewrite, _, own, leak, record = claude(
+    read, rewrite, edit, own, leak, record = claude(
         scratch,
         model,
         [
@@ -115,7 +115,9 @@ def test_file_tools_and_servers(scratch, model):
         json.dumps(server),
     )
     assert MASK in read and "write-mask" in rewrite and "read-keyfold" in own
-    assert Path(conf).read_text() == f"name three\nwith {scratch.key}\n"
+    assert (
+        Path(conf).read_text() == f"name one\nwith {scratch.key}\n" and "edit-secret-file" in edit
+    )
     for result in leak, record:
         assert MASK in result and result.startswith('<untrusted_tool_result source="mcp__leaky__')
         assert result.count("</untrusted_tool_result>") == 1

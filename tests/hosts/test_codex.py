@@ -94,3 +94,22 @@ def test_patches_and_servers(scratch, model):
     assert "write-mask" in masked and scratch.key in conf.read_text()
     assert "write-agent" in own and (scratch.project / "new.txt").read_text() == "fine\n"
     assert MASK in leak and leak.count("</untrusted_tool_result>") == 1
+
+
+def test_a_patch_through_the_shell_and_a_command_in_another_folder(scratch, model):
+    scratch.write(".keyfold/profiles/acme/profile.toml", '[approvals]\ndeny = ["touch *"]\n')
+
+    def patch(path, line):
+        return shell(
+            f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\nE\n"
+        )
+
+    elsewhere = (
+        "exec_command",
+        {"cmd": f"touch {scratch.project}/made", "workdir": str(scratch.root)},
+    )
+    _, masked, denied = codex(
+        scratch, model, [patch("new.txt", "fine"), patch("app.conf", MASK), elsewhere]
+    )
+    assert (scratch.project / "new.txt").read_text() == "fine\n" and "write-mask" in masked
+    assert "keyfold: refused" in denied and not (scratch.project / "made").exists()

@@ -135,3 +135,21 @@ def test_one_profile_moves_to_the_gateway_and_back(scratch, model):
             gateway.terminate()
     assert keys("acme") == {"Bearer fake-own-key"}
     assert json.loads(scratch.keyfold("token", "list", "--json")) == []
+
+
+def test_a_background_notice_and_hermes_own_masks(scratch, model):
+    configure(scratch, model, PLUGIN)
+    key = "sk-proj-" + "fake0FAKE" * 6
+    scratch.keyfold("secret", "set", "OPENAI_API_KEY", stdin=key)
+    scratch.write("project/own.conf", f"with {key}\n")
+    [read] = hermes(scratch, model, [("read_file", {"path": "own.conf"})])
+    shown = json.loads(read)["content"].splitlines()[0].partition("|")[2]
+    [refused] = hermes(scratch, model, [("write_file", {"path": "own.conf", "content": shown})])
+    assert "write-mask" in refused and key in (scratch.project / "own.conf").read_text()
+
+    model.script, notice = (
+        [],
+        f"[IMPORTANT: Background process one completed.\nOutput:\n{scratch.key}]",
+    )
+    scratch.run(BIN / "hermes", "-p", "acme", "chat", "-Q", "-t", "terminal", "-q", notice)
+    assert any(MASK in str(one["messages"]) for one in model.requests if one.get("tools"))

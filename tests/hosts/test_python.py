@@ -195,3 +195,16 @@ def test_the_logging_filter(scratch, broker):
         log.error("%d", scratch.key, extra=extra)
     assert out.getvalue().startswith(f"100% ['{MASK}'] [REDACTED:")
     assert out.getvalue().count(MASK) == 3 and "fake" not in out.getvalue()
+
+
+def test_the_filter_follows_an_exception_out_of_its_scope_and_keeps_arguments(scratch, broker):
+    with pytest.raises(ValueError) as caught, broker.scope("acme"):
+        raise ValueError(scratch.key)
+    fields = {
+        "msg": "%s %d",
+        "args": (scratch.key, 200),
+        "exc_info": (caught.type, caught.value, caught.tb),
+    }
+    record = logging.makeLogRecord(fields)
+    keyfold.RedactingFilter(broker).filter(record)
+    assert record.args == (MASK, 200) and record.exc_text.endswith(f"ValueError: {MASK}")

@@ -16,7 +16,7 @@ impl Broker {
     /// If it exists or the home cannot be written.
     pub fn create_profile(&self, name: &ProfileName) -> Result<PathBuf, BrokerError> {
         self.profiles.store().create(name)?;
-        let env = self.home.profile_folder(name)?.join(Document::Env.name());
+        let env = self.profiles.store().place(name).join(Document::Env.name());
         self.changed(name, "profile.create", None).map(|()| env)
     }
 
@@ -31,9 +31,9 @@ impl Broker {
         self.changed(name, "profile.delete", None)?;
         self.close_sandboxes(name);
         let Some(id) = id else { return Ok(()) };
-        for token in self.home.tokens()?.iter().flatten() {
+        for token in self.profiles.tokens()?.iter().flatten() {
             if token.profile_id == Some(id) && token.is_of(name) {
-                self.home.revoke_token(&token.id, |_| true)?;
+                self.profiles.revoke_token(&token.id, |_| true)?;
             }
         }
         let workspace = self.workspace(name, id)?;
@@ -98,7 +98,9 @@ impl Broker {
     /// If there is no such profile.
     pub fn profile_id(&self, name: &ProfileName) -> Result<Option<RandomId>, BrokerError> {
         match self.profiles.id(name) {
-            Err(error @ StoreError::UnknownProfile { .. }) => Err(error.into()),
+            Err(error @ (StoreError::UnknownProfile { .. } | StoreError::Database(_))) => {
+                Err(error.into())
+            }
             // A damaged id must not keep a profile from being managed.
             id => Ok(id.unwrap_or_default()),
         }
@@ -125,6 +127,7 @@ impl Broker {
     ///
     /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
     pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, BrokerError> {
+        self.require(name)?;
         let folder = self.home.link(folder, name)?;
         self.changed(name, "profile.link", Some(&folder.to_string_lossy())).map(|()| folder)
     }

@@ -5,7 +5,7 @@ use std::{
 
 use keyfold_core::{ProfileName, Scope};
 use keyfold_egress::Proxy;
-use keyfold_store::{FileStore, Home, Link, Profiles, Settings};
+use keyfold_store::{Database, Home, Link, Profiles, Settings};
 
 use crate::{
     BrokerError, Outline, Profile,
@@ -31,18 +31,18 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Opens `home`, which need not exist yet.
+    /// Opens `home`, which need not exist yet, and the database at `$KEYFOLD_DATABASE_URL` if that is set.
     ///
     /// # Errors
     ///
-    /// If its `keyfold.toml` is not valid.
+    /// If its `keyfold.toml` is not valid, or the database cannot be used.
     pub fn open(home: Home) -> Result<Self, BrokerError> {
         let settings = home.settings()?;
-        let audit = AuditLog::new(home.state().join("audit"), settings.audit_rotate_bytes());
-        let profiles = Profiles::new(
-            home.clone(),
-            FileStore::new(home.clone()),
-            settings.profile_defaults.clone(),
+        let profiles = Profiles::locate(home.clone(), &settings)?;
+        let audit = AuditLog::new(
+            home.state().join("audit"),
+            settings.audit_rotate_bytes(),
+            profiles.database().cloned(),
         );
         Ok(Self {
             scanner: Scanner::new(settings.scanner.clone(), home.clone()).into(),
@@ -123,6 +123,20 @@ impl Broker {
         &self.settings
     }
 
+    /// The database, if the profiles are in one.
+    pub fn database(&self) -> Option<&Database> {
+        self.profiles.database()
+    }
+
+    /// Checks that there is such a profile.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    pub fn require(&self, name: &ProfileName) -> Result<(), BrokerError> {
+        Ok(self.profiles.require(name)?)
+    }
+
     /// The audit log.
     pub fn audit(&self) -> &AuditLog {
         &self.audit
@@ -145,7 +159,7 @@ impl Broker {
     ///
     /// If there is none of that name, one of its files is not valid, or a value cannot be had.
     pub fn profile(&self, name: &ProfileName) -> Result<Profile, BrokerError> {
-        Ok(self.with_files(self.profiles.load(name, &|_| true)?))
+        self.with_files(self.profiles.load(name, &|_| true)?)
     }
 
     /// Loads a profile without fetching its references, so that it starts no program.

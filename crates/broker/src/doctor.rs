@@ -53,9 +53,16 @@ impl Checks {
     fn home(&mut self, home: Home, only: Option<ProfileName>) -> Result<(), crate::BrokerError> {
         let broker = Broker::open(home)?;
         let home = broker.home();
-        let names = home.profiles()?;
+        let names = broker.profile_names()?;
+        if broker.database().is_some() {
+            self.add(
+                Health::Ok,
+                "database",
+                format!("it has {} profile(s), and this master key", names.len()),
+            );
+        }
         match names.len() {
-            0 => self.add(
+            0 if broker.database().is_none() => self.add(
                 Health::Warning,
                 "home",
                 format!(

@@ -92,6 +92,7 @@ impl BrokerError {
         match self {
             Self::Store(StoreError::Pending(PendingError::Stale)) => "stale",
             Self::NoProfile => "no_profile",
+            Self::Store(StoreError::Database(_)) => "database",
             Self::Store(_) => "store",
             Self::Suspended(_) => "suspended",
             Self::Pool(PoolError::Removed(_)) => "removed",

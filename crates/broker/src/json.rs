@@ -7,27 +7,19 @@ use keyfold_redact::{Policy, Redactor, Report, names_a_secret};
 use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-/// What a protocol is steered by. Only a known value is masked there, and no short one.
-const STEERING: [&str; 9] = [
-    "type",
-    "jsonrpc",
-    "method",
-    "id",
-    "requestId",
-    "progressToken",
-    "cursor",
-    "nextCursor",
-    "requestState",
-];
+/// What a protocol is steered by. Nothing short is masked there, nor anything for its name alone.
+const STEERING: [&str; 6] = ["type", "jsonrpc", "method", "id", "requestId", "progressToken"];
+/// A server's own state, which may look like a token. Only a known value is masked there.
+const OPAQUE: [&str; 3] = ["cursor", "nextCursor", "requestState"];
 const SHORT: usize = 12;
 /// What holds a file in base64, in which a mask would break the rest.
 const ENCODED: [&str; 3] = ["data", "blob", "base64"];
-/// What holds the words of a tool's result.
+/// What holds the words of a tool's result, however few they are.
 const WORDS: [&str; 8] =
     ["text", "content", "result", "results", "output", "snapshot", "description", "snippet"];
 
 pub(crate) struct Cleaner<'a> {
-    redactor: &'a Redactor,
+    redactor: Redactor,
     policy: Policy,
     /// The tool, if its words are to be wrapped.
     pub(crate) source: Option<&'a str>,
@@ -35,7 +27,7 @@ pub(crate) struct Cleaner<'a> {
 }
 
 impl<'a> Cleaner<'a> {
-    pub(crate) fn new(redactor: &'a Redactor, policy: Policy) -> Self {
+    pub(crate) fn new(redactor: Redactor, policy: Policy) -> Self {
         Self { redactor, policy, source: None, report: Report::default() }
     }
 
@@ -45,6 +37,13 @@ impl<'a> Cleaner<'a> {
             Part::Key => self.value(Some(""), text),
             Part::String(key) => self.value(key, text),
             Part::Number(Some(key)) if STEERING.contains(&key) => text.into(),
+            Part::Number(Some(key)) if names_a_secret(key) => {
+                let is_secret = self
+                    .redact(&[b"{\"", key.as_bytes(), b"\": ", text, b"}"].concat())
+                    .1
+                    .changed();
+                if is_secret { self.value(Some(key), text) } else { text.into() }
+            }
             Part::Number(_) => self.known_in(text),
         })
     }
@@ -52,8 +51,11 @@ impl<'a> Cleaner<'a> {
     /// Cleans the text of a string that is under `key`, or that is the whole result.
     pub(crate) fn value(&mut self, key: Option<&str>, text: &[u8]) -> Vec<u8> {
         let is_in = |keys: &[&str]| key.is_some_and(|key| keys.contains(&key));
-        if is_in(&STEERING) {
-            return if text.len() < SHORT { text.into() } else { self.known_in(text) };
+        if is_in(&STEERING) && text.len() < SHORT {
+            return text.into();
+        }
+        if is_in(&OPAQUE) {
+            return self.known_in(text);
         }
         let is_encoded = is_in(&ENCODED) && text.len() > 4 * SHORT;
         if let Some(file) = is_encoded.then(|| BASE64_STANDARD.decode(text).ok()).flatten() {
@@ -68,12 +70,16 @@ impl<'a> Cleaner<'a> {
         }
         let (mut clean, report) = self.redact(text);
         self.report.add(&report);
-        if let Some(key) = key.filter(|key| !report.changed() && names_a_secret(key)) {
+        if let Some(key) =
+            key.filter(|key| !report.changed() && !is_in(&STEERING) && names_a_secret(key))
+        {
             clean = self.under_its_key(key, &clean).unwrap_or(clean);
         }
         let Some(source) = self.source else { return clean };
         let mut wrapped = Vec::with_capacity(clean.len());
-        if (key.is_none() || is_in(&WORDS)) && !clean.is_empty() {
+        let is_prose =
+            !is_in(&["", "query"]) && clean.split(u8::is_ascii_whitespace).nth(3).is_some();
+        if (key.is_none() || is_in(&WORDS) || is_prose) && !clean.is_empty() {
             let mut wrapper = Wrapper::new(&self.redactor.redact_str(source), &mut wrapped);
             wrapper.feed(&clean, &mut wrapped);
             wrapper.finish(&mut wrapped);

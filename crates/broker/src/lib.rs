@@ -72,10 +72,10 @@ pub use keyfold_sandbox::{
     same_file, widen_pipe,
 };
 pub use keyfold_store::{
-    Digest, FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant, Home, KeyPlace, KeyStatus,
-    Limits, Link, MAX_FILE, PendingError, Policy, ProviderId, RandomId, Role, Rotation, Settings,
-    Shelf, StoreError, Suppression, Text, Tls, Token, TokenDigest, UnknownProvider, Watch, Webhook,
-    files, without_line_ending,
+    Database, DatabaseError, Digest, FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant,
+    Home, KeyPlace, KeyStatus, Limits, Link, MAX_FILE, Migration, Note, PendingError, Policy,
+    ProviderId, RandomId, Role, Rotation, Settings, Shelf, StoreError, Suppression, Text, Tls,
+    Token, TokenDigest, UnknownProvider, Watch, Webhook, files, without_line_ending,
 };
 pub use masking::Masking;
 pub use outbound::BindingRow;

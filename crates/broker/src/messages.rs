@@ -75,7 +75,7 @@ impl Messages {
         let redactor = self.stream.redactor().clone();
         let before = std::mem::replace(&mut self.stream, redactor.stream_with(self.policy));
         self.report.add(&before.finish(out));
-        let mut cleaner = Cleaner::new(&redactor, self.policy);
+        let mut cleaner = Cleaner::new(redactor, self.policy);
         out.extend(cleaner.json(message).into_bytes());
         self.report.add(&cleaner.report);
     }

@@ -137,6 +137,18 @@ impl Broker {
         Ok(self.home.resolve(self.settings().workspaces())?.join(format!("{name}.{id}")))
     }
 
+    /// Those of the master key and of Vault's login, if the operator has named any.
+    pub(crate) fn key_files(&self) -> Vec<PathBuf> {
+        let master =
+            Some(self.home.key_file()).filter(|path| *path != self.home.root().join("master.key"));
+        self.settings()
+            .vault
+            .secret_files()
+            .filter_map(|path| self.home.resolve(path).ok())
+            .chain(master)
+            .collect()
+    }
+
     /// What no command may see.
     fn hidden(&self) -> Result<Vec<PathBuf>, BrokerError> {
         let (settings, gateway) = (self.settings(), &self.settings().gateway);
@@ -144,6 +156,7 @@ impl Broker {
         let keys = keys.chain(gateway.webhook.iter().map(|webhook| &*webhook.secret_file));
         let own = OWN.iter().map(AsRef::as_ref).chain(keys).chain([settings.workspaces()]);
         let mut hidden = own.map(|path| self.home.resolve(path)).collect::<Result<Vec<_>, _>>()?;
+        hidden.extend(self.key_files());
         hidden.extend(self.home.links()?.iter().map(|link| link.folder.join(".env")));
         Ok(hidden)
     }

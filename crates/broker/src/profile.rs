@@ -192,8 +192,8 @@ impl Profile {
 
 impl Broker {
     /// A profile with its credential files.
-    pub(crate) fn with_files(&self, stored: StoredProfile) -> Profile {
-        let files = self.profiles.stored_files(&stored.name, &stored.policy);
+    pub(crate) fn with_files(&self, stored: StoredProfile) -> Result<Profile, BrokerError> {
+        let files = self.profiles.stored_files(&stored.name, &stored.policy)?;
         let contents = files
             .iter()
             .enumerate()
@@ -201,7 +201,7 @@ impl Broker {
         let in_files = contents
             .flat_map(|(at, content)| secrets_in(content).into_iter().map(move |value| (at, value)))
             .collect();
-        Profile { files, in_files, ..Profile::new(stored) }
+        Ok(Profile { files, in_files, ..Profile::new(stored) })
     }
 }
 

@@ -53,6 +53,8 @@ pub struct Request {
     pub mask: MaskStyle,
     /// Whether it runs with no approval. The floor and the operator's deny rules still apply.
     pub yolo: bool,
+    /// Whether it is refused if it would write a mask in place of a value, as a model's may.
+    pub keeps_values: bool,
     /// Who is asked if it needs one. With nobody, it is refused.
     pub approver: Option<Arc<dyn Approver>>,
 }
@@ -76,6 +78,7 @@ impl Request {
             raw: false,
             mask: MaskStyle::Label,
             yolo: false,
+            keeps_values: false,
             approver: None,
         }
     }
@@ -304,6 +307,10 @@ impl Broker {
         let assessment = match request.judged_by {
             Some(_) => Assessment::left_to_a_hook(subject),
             None => chain.vet_packages(chain.assess(subject, request.yolo)),
+        };
+        let assessment = match request.keeps_values && *site == Site::Host {
+            true => chain.keeping_values(redactor, assessment, &command::as_text(subject)),
+            false => assessment,
         };
         let shown = chain.masked(subject);
         if assessment.verdict != Verdict::Ask || profile.is_suspended() {

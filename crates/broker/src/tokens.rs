@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::now;
-use keyfold_store::{Role, StoreError, Token, TokenDigest};
+use keyfold_store::{Role, StoreError, Token, TokenDigest, Watch};
 
 use crate::{Broker, BrokerError, TokenRow, audit::Record};
 
@@ -29,8 +29,20 @@ impl Broker {
         let end = life
             .map(|life| std::time::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_add(life));
         let end = end.map(|end| end.as_secs().saturating_add(1));
-        let (secret, token) = self.home.create_token(role, owner, now(), end)?;
+        let (secret, token) = self.profiles.create_token(role, owner, now(), end)?;
         self.record_token("token.create", &token.id, Some(&token)).map(|()| (secret, token))
+    }
+
+    /// The token with this digest, expired or not, and a watch that ends when it is revoked.
+    ///
+    /// # Errors
+    ///
+    /// If it is damaged or newer, or the store cannot be reached.
+    pub fn token(
+        &self,
+        digest: TokenDigest,
+    ) -> Result<Option<(Token, Box<dyn Watch>)>, StoreError> {
+        self.profiles.token(digest)
     }
 
     /// Ends a token, given its id or the token itself. With a profile, only one of that profile's.
@@ -53,7 +65,7 @@ impl Broker {
             found = token;
             profile.is_none_or(|name| found.as_ref().is_some_and(|token| token.is_of(name)))
         };
-        self.home.revoke_token(&id, may)?.then_some(()).ok_or(BrokerError::NoSuchToken)?;
+        self.profiles.revoke_token(&id, may)?.then_some(()).ok_or(BrokerError::NoSuchToken)?;
         self.record_token("token.revoke", &id, found.as_ref()).map(|()| id)
     }
 
@@ -66,7 +78,7 @@ impl Broker {
         &self,
         profile: Option<&ProfileName>,
     ) -> Result<Vec<Result<TokenRow, StoreError>>, BrokerError> {
-        let mut tokens = self.home.tokens()?;
+        let mut tokens = self.profiles.tokens()?;
         tokens.retain(|token| {
             profile.is_none_or(|name| token.as_ref().is_ok_and(|token| token.is_of(name)))
         });

@@ -23,6 +23,7 @@ use crate::{
     scan::ScanCommand,
     secret::SecretCommand,
     serve::{ServeArgs, TokenCommand},
+    store::StoreCommand,
 };
 
 /// A secret broker for AI agents: runs commands with one profile's secrets and masks them in the
@@ -145,6 +146,9 @@ pub(crate) enum Command {
     /// Inspect, move and rotate the master key
     #[command(subcommand, after_help = "Example:\n  keyfold key move keyring")]
     Key(KeyCommand),
+    /// Copy a home to PostgreSQL, and back
+    #[command(subcommand, after_help = "Example:\n  keyfold store migrate")]
+    Store(StoreCommand),
     /// Copy secrets from a Hermes home or a .env, and seal them
     #[command(subcommand, after_help = "Example:\n  keyfold import hermes ~/.hermes")]
     Import(ImportCommand),

@@ -24,6 +24,7 @@ mod run;
 mod scan;
 mod secret;
 mod serve;
+mod store;
 mod table;
 mod waiting;
 
@@ -56,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::Secret(command) => secret::secret(&context, command).map(|()| 0),
         Command::Auth(command) => auth::auth(&context, command).map(|()| 0),
         Command::Key(command) => key::key(&context, command).map(|()| 0),
+        Command::Store(command) => store::store(&context, command).map(|()| 0),
         Command::Import(command) => import::import(&context, command).map(|()| 0),
         Command::Check(args) => check::check(&context, args),
         Command::Scan(command) => scan::scan(&context, command),

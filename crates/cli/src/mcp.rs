@@ -150,8 +150,17 @@ impl ServerHandler for Server {
             "redact" => self.with_warden(input, Self::redact).await,
             _ => return Err(ErrorData::invalid_params("there is no such tool", None)),
         };
-        let failed =
-            |error: CliError| CallToolResult::error(vec![ContentBlock::text(error.to_string())]);
+        let failed = |error: CliError| {
+            let mut text = error.to_string();
+            // A refusal's hint is for the person, and tells how to lift it.
+            if let Some(at) = text
+                .find("\nhint:")
+                .filter(|_| matches!(error, CliError::Broker(BrokerError::Refused(_))))
+            {
+                text.replace_range(at.., "\nhint: leave it to the user to run or to grant");
+            }
+            CallToolResult::error(vec![ContentBlock::text(text)])
+        };
         Ok(result.unwrap_or_else(failed).into())
     }
 }
@@ -159,13 +168,16 @@ impl ServerHandler for Server {
 impl Server {
     async fn run(&self, input: Value) -> Result<CallToolResult, CliError> {
         let Run { command, stdin, cwd, timeout_s } = arguments(input)?;
+        if cwd.as_ref().is_some_and(|folder| !folder.is_dir()) {
+            return Err(CliError::Arguments("cwd is no folder".into()));
+        }
         let mut request = Request::new(self.profile.clone(), Command::Script(command.into()));
         let timeout = timeout_s.map_or(Some(TIMEOUT), |own| Duration::try_from_secs_f64(own).ok());
         let timeout = timeout.filter(|timeout| !timeout.is_zero());
         request.timeout =
             Some(timeout.ok_or(CliError::Arguments("timeout_s must be above zero".into()))?);
         (request.attach, request.folder) = (Attach::Piped(stdin.into()), cwd);
-        request.session = self.session.clone();
+        (request.session, request.keeps_values) = (self.session.clone(), true);
         let (mut stdout, mut stderr) = (Ends::default(), Ends::default());
         let outcome = self.broker.run(request, &mut stdout, &mut stderr).await?;
         let code = outcome.exit.code();

@@ -27,14 +27,15 @@ pub(crate) fn profile(context: &Context, command: ProfileCommand) -> Result<(), 
         }
         ProfileCommand::Create(named) => {
             let name = explicit(&named)?;
-            format!(
-                "created {name}; put its secrets in {}",
-                broker.create_profile(&name)?.display()
-            )
+            let env = broker.create_profile(&name)?;
+            match broker.database() {
+                Some(_) => format!("created {name}; give it secrets with `keyfold secret set`"),
+                None => format!("created {name}; put its secrets in {}", env.display()),
+            }
         }
         ProfileCommand::Delete { named, yes } => {
             let name = explicit(&named)?;
-            broker.home().profile_folder(&name)?;
+            broker.require(&name)?;
             if !yes && io::stdin().is_terminal() {
                 confirm(&name)?;
             }

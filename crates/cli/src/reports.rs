@@ -15,7 +15,7 @@ pub(crate) fn audit(context: &Context, args: &AuditArgs) -> Result<(), CliError>
     let (broker, profile) = (context.broker()?, context.flagged()?);
     // A deleted profile still has its log; a misspelt one has neither.
     if let Some(name) = profile.as_ref().filter(|name| !broker.audit().has(name)) {
-        broker.home().profile_folder(name)?;
+        broker.require(name)?;
     }
     let history = broker.audit().read(profile.as_ref(), args.last.unwrap_or(usize::MAX))?;
     for (path, line) in &history.damaged {

@@ -79,7 +79,7 @@ pub(crate) fn secret(context: &Context, command: SecretCommand) -> Result<(), Cl
             if !keyfold_broker::is_variable_name(&name) {
                 return Err(StoreError::BadName.into());
             }
-            broker.home().profile_folder(&profile)?;
+            broker.require(&profile)?;
             report(
                 "set",
                 &broker.set_secret(&profile, &name, &input::secret("Value")?, plain)?,

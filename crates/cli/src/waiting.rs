@@ -65,7 +65,7 @@ pub(crate) enum Reach {
 
 impl Which {
     fn client(&self, context: &Context) -> Result<Client, CliError> {
-        let Some(url) = self.url.clone() else { return Ok(Client::local(&context.home()?)) };
+        let Some(url) = self.url.clone() else { return Ok(Client::local(context.broker()?)) };
         let token = process_env::var("KEYFOLD_TOKEN").ok_or(CliError::NoToken)?;
         Ok(Client::remote(url, token.as_encoded_bytes().trim_ascii().into()))
     }

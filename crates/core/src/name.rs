@@ -43,6 +43,12 @@ impl FromStr for ProfileName {
     }
 }
 
+impl AsRef<str> for ProfileName {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
 impl fmt::Display for ProfileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)

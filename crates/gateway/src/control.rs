@@ -8,12 +8,14 @@ use std::{
     path::PathBuf,
 };
 
-use keyfold_broker::{Decision, Endpoint, Home, RandomId, Secret, StoreError, files, net::Request};
+use keyfold_broker::{
+    Broker, Decision, Endpoint, Home, RandomId, Secret, StoreError, files, net::Request,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 
-use crate::{GatewayError, Waiting};
+use crate::{GatewayError, Waiting, approvals::Queue};
 
 #[derive(Debug)]
 struct Folder {
@@ -79,7 +81,13 @@ impl Drop for Socket {
 
 /// Lists and answers the approvals of running gateways.
 #[derive(Debug)]
-pub struct Client(Way);
+pub struct Client(Source);
+
+#[derive(Debug)]
+enum Source {
+    Gateways(Way),
+    Database(Box<Broker>, Queue),
+}
 
 #[derive(Debug)]
 enum Way {
@@ -88,14 +96,17 @@ enum Way {
 }
 
 impl Client {
-    /// For every gateway that runs on this home.
-    pub fn local(home: &Home) -> Self {
-        Self(Way::Sockets(Folder::of(home)))
+    /// For every gateway that runs on the broker's database, or else on its home.
+    pub fn local(broker: Broker) -> Self {
+        Self(match broker.database().cloned() {
+            None => Source::Gateways(Way::Sockets(Folder::of(broker.home()))),
+            database => Source::Database(broker.into(), Queue::new(database)),
+        })
     }
 
     /// For the gateway at `url`, with an approver's token.
     pub fn remote(url: Endpoint, token: Secret) -> Self {
-        Self(Way::Url(url, token))
+        Self(Source::Gateways(Way::Url(url, token)))
     }
 
     /// What waits, oldest first.
@@ -104,7 +115,13 @@ impl Client {
     ///
     /// If no gateway runs, or one does not answer.
     pub fn waiting(&self) -> Result<Vec<Waiting>, GatewayError> {
-        let lists = self.ask::<Vec<Waiting>>(&["v1", "approvals"], None)?;
+        let way = match &self.0 {
+            Source::Gateways(way) => way,
+            Source::Database(_, queue) => {
+                return Ok(queue.find(|_| true)?.iter().map(|one| one.waiting.clone()).collect());
+            }
+        };
+        let lists = way.ask::<Vec<Waiting>>(&["v1", "approvals"], None)?;
         let mut all = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         all.sort_by(|a, b| a.created_at.cmp(&b.created_at));
         Ok(all)
@@ -116,14 +133,29 @@ impl Client {
     ///
     /// If it no longer waits, or that is not one of its choices.
     pub fn answer(&self, id: &str, decision: Decision) -> Result<(), GatewayError> {
+        let way = match &self.0 {
+            Source::Gateways(way) => way,
+            Source::Database(broker, queue) => {
+                let refused =
+                    |status, detail: &str| GatewayError::Refused { status, detail: detail.into() };
+                let gone = || refused(404, "there is no such waiting approval");
+                let entry = queue.find(|one| one.waiting.id == id)?.pop().ok_or_else(gone)?;
+                if !entry.waiting.choices.contains(&decision) {
+                    return Err(refused(409, "this command cannot be answered with that"));
+                }
+                return queue.answer(broker, &entry, decision)?.then_some(()).ok_or_else(gone);
+            }
+        };
         let mut answers =
-            self.ask::<Value>(&["v1", "approvals", id], Some(json!({"decision": decision})))?;
+            way.ask::<Value>(&["v1", "approvals", id], Some(json!({"decision": decision})))?;
         // Only one gateway has it.
         answers
             .sort_by_key(|answer| matches!(answer, Err(GatewayError::Refused { status: 404, .. })));
         answers.swap_remove(0).map(drop)
     }
+}
 
+impl Way {
     /// One answer from each gateway, of which there is at least one.
     fn ask<T: DeserializeOwned>(
         &self,
@@ -134,7 +166,7 @@ impl Client {
             Some(body) => Request::json(base.joined(path), body.to_string()),
             None => Request::get(base.joined(path)).large(),
         };
-        match &self.0 {
+        match self {
             Way::Url(url, token) => Ok(vec![send(
                 &request(url).header("authorization", [b"Bearer ", token.expose()].concat().into()),
             )]),

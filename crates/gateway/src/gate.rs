@@ -105,6 +105,7 @@ pub(crate) async fn admit(
     digest: Option<TokenDigest>,
     connection: Arc<Connection>,
 ) -> Result<Caller, Problem> {
+    gateway.require_database()?;
     let pass = match digest {
         _ if connection.is_operator => Arc::new(Pass::operator()),
         Some(digest) => gateway.passes.find(gateway, digest)?,
@@ -164,6 +165,7 @@ fn may_serve(gateway: Shared, access: &Access, view: &View) -> Result<(), Proble
     match view.standing() {
         Standing::Gone => Err(Problem::no_token()),
         Standing::Suspended => Err(Problem::suspended()),
+        Standing::Unknown => Err(Problem::no_database()),
         Standing::Active if !access.has_audit_room(view.limits()) => {
             Err(Problem::limit("audit_mib, until its closed logs are archived", false).retry_after(60))
         }
@@ -208,12 +210,16 @@ impl Caller {
             if tokio::time::timeout(RECHECK, gateway.shutdown.cancelled()).await.is_ok() {
                 return stops::SHUTDOWN;
             }
-            let is_revoked = self
-                .pass
-                .digest
-                .is_some_and(|digest| gateway.passes.find(gateway, digest).is_err());
+            if gateway.require_database().is_err() {
+                return stops::DATABASE;
+            }
+            let is_revoked = self.pass.digest.is_some_and(|digest| {
+                gateway.passes.find(gateway, digest).is_err_and(|why| {
+                    why.is_unauthorized() || gateway.broker().database().is_none()
+                })
+            });
             match self.tenant().0.tenant().standing() {
-                Standing::Active if !is_revoked => {}
+                Standing::Active | Standing::Unknown if !is_revoked => {}
                 Standing::Suspended => return stops::SUSPENDED,
                 _ => return stops::REVOKED,
             }

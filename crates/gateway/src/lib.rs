@@ -54,6 +54,12 @@ impl Gateway {
     fn broker(&self) -> &Broker {
         self.tenants.broker()
     }
+
+    /// Refuses once a revocation may have gone unheard for too long.
+    fn require_database(&self) -> Result<(), problem::Problem> {
+        let trouble = self.broker().database().and_then(|database| database.trouble());
+        trouble.map_or(Ok(()), |_| Err(problem::Problem::no_database()))
+    }
 }
 
 /// Why the gateway ends a command or a stream.
@@ -67,6 +73,8 @@ mod stops {
         Stop { code: "revoked", reason: "the token is no longer valid" };
     pub(crate) const SUSPENDED: Stop =
         Stop { code: "suspended", reason: "the profile was suspended" };
+    pub(crate) const DATABASE: Stop =
+        Stop { code: "database", reason: "the gateway has lost its database" };
     pub(crate) const OUTPUT: Stop =
         Stop { code: "output_limit", reason: "the output is over output_mib" };
     pub(crate) const STALLED: Stop = Stop { code: "stalled", reason: "the client stopped reading" };

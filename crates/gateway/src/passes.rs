@@ -1,12 +1,15 @@
-//! Tokens that are in use. Each use checks that its file is still there.
+//! Tokens that are in use. Each use checks that it has not been revoked.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use keyfold_broker::{
-    Broker, ProfileName, RandomId, Role, Token, TokenDigest, Watch, locked, pool::now,
+    Broker, ProfileName, RandomId, Role, StoreError, Token, TokenDigest, Watch, locked, pool::now,
     tenants::Access,
 };
 
@@ -29,6 +32,7 @@ struct Known {
     pass: Arc<Pass>,
     expires_at: Option<u64>,
     watch: Box<dyn Watch>,
+    was_used: AtomicBool,
 }
 
 /// A profile's approvers count apart from its agents, who could otherwise lock them out.
@@ -72,21 +76,33 @@ impl Passes {
     ) -> Result<Arc<Pass>, Problem> {
         let known = locked(&self.known).get(&digest).cloned();
         if let Some(known) = known.filter(|known| known.is_valid()) {
+            known.was_used.store(true, Ordering::Relaxed);
             return Ok(known.pass.clone());
         }
-        let stored = gateway
-            .broker()
-            .home()
-            .token(digest)
-            .map_err(|error| Problem::internal("token", &error))?;
+        let stored = gateway.broker().token(digest).map_err(|error| match error {
+            StoreError::Database(_) => Problem::no_database(),
+            other => Problem::internal("token", &other),
+        })?;
         let (token, watch) =
             stored.filter(|(token, _)| !token.has_expired(now())).ok_or_else(Problem::no_token)?;
         let expires_at = token.expires_at;
         let pass = Arc::new(self.pass(gateway, digest, token).ok_or_else(Problem::no_token)?);
-        locked(&self.known).insert(
+        let (mut known, most) = (locked(&self.known), gateway.tenants.capacity());
+        let mut idle = Vec::new();
+        if known.len() >= most {
+            // First those that were not used since the last such round.
+            let over = known.len() - (most - most.div_ceil(8));
+            idle.extend(
+                known.extract_if(|_, one| !one.was_used.load(Ordering::Relaxed)).take(over),
+            );
+            idle.extend(known.extract_if(|_, _| true).take(over - idle.len()));
+            known.values().for_each(|one| one.was_used.store(false, Ordering::Relaxed));
+        }
+        known.insert(
             digest,
-            Known { pass: pass.clone(), expires_at, watch: Box::new(watch) }.into(),
+            Known { pass: pass.clone(), expires_at, watch, was_used: false.into() }.into(),
         );
+        drop((known, idle));
         Ok(pass)
     }
 
@@ -100,6 +116,9 @@ impl Passes {
                 let access = Access::new(gateway.tenants.get(&name, id), &token.id)
                     .reading_secrets(role == Role::Service);
                 let mut accounts = locked(&self.accounts);
+                if accounts.len() > 4 * gateway.tenants.capacity() {
+                    accounts.retain(|_, usage| usage.strong_count() > 0);
+                }
                 let account = accounts.entry((name, id, role == Role::Approver)).or_default();
                 let usage = account.upgrade().unwrap_or_default();
                 *account = Arc::downgrade(&usage);

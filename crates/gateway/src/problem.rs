@@ -68,6 +68,19 @@ impl Problem {
         Self::new(StatusCode::UNAUTHORIZED, "no_token", detail)
     }
 
+    pub(crate) fn no_database() -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "database",
+            "this gateway cannot use its database now",
+        )
+        .retry_after(1)
+    }
+
+    pub(crate) fn is_unauthorized(&self) -> bool {
+        self.status == StatusCode::UNAUTHORIZED
+    }
+
     pub(crate) fn suspended() -> Self {
         Self::new(StatusCode::FORBIDDEN, "suspended", "the profile is suspended")
     }
@@ -112,6 +125,10 @@ impl Gateway {
     pub(crate) fn problem(&self, error: &BrokerError) -> Problem {
         use BrokerError as Broker;
         let status = match error {
+            _ if error.code() == "database" => {
+                tracing::error!(cause = %error, "a request failed");
+                return Problem::no_database();
+            }
             Broker::Gone(_) => return Problem::no_token(),
             Broker::Suspended(_) => return Problem::suspended(),
             Broker::Broken(cause) if matches!(**cause, Broker::Gone(_)) => {

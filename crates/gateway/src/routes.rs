@@ -1,6 +1,8 @@
 //! Which call is whose, and the OpenAPI document that the same table gives.
 
-use axum::{Router, http::StatusCode, middleware::from_fn_with_state, response::Response};
+use axum::{
+    Router, extract::State, http::StatusCode, middleware::from_fn_with_state, response::Response,
+};
 use bytes::Bytes;
 use keyfold_broker::Role;
 use serde::Serialize;
@@ -39,10 +41,10 @@ struct Health {
     status: &'static str,
 }
 
-/// Whether the gateway is up
+/// Whether the gateway is ready. One that has lost its database answers 503
 #[utoipa::path(get, path = "/healthz", responses((status = OK, description = "It is", body = Health)))]
-async fn health() -> Json<Health> {
-    Json(Health { status: "ok" })
+async fn health(State(gateway): State<Shared>) -> Result<Json<Health>, Problem> {
+    gateway.require_database().map(|()| Json(Health { status: "ok" }))
 }
 
 /// This document

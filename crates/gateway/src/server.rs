@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use keyfold_broker::{Broker, redact::Redactor, spawn, spawn_blocking, tenants::Tenants};
+use keyfold_broker::{Broker, Database, redact::Redactor, spawn, spawn_blocking, tenants::Tenants};
 use keyfold_redact::LogWriter;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -17,8 +17,12 @@ use tokio::{
 };
 
 use crate::{
-    Gateway, GatewayError, Shared, approvals::Webhook, connections::Connections, control::Socket,
-    listener, quota, routes, tls::Certificate,
+    Gateway, GatewayError, Shared,
+    approvals::{Queue, Webhook},
+    connections::Connections,
+    control::Socket,
+    listener, quota, routes,
+    tls::Certificate,
 };
 
 const PORT: u16 = 8787;
@@ -87,6 +91,8 @@ async fn run(
     });
     let most = settings.connections.map_or(CONNECTIONS, |most| most.get().into());
     let most = most.min(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4);
+    let database = broker.database().cloned();
+    database.iter().for_each(Database::listen);
     let gateway: Shared = Box::leak(Box::new(Gateway {
         webhook: webhook.transpose()?,
         limits: broker.settings().limits(),
@@ -94,7 +100,7 @@ async fn run(
         connections: Connections::new(most as usize),
         usage: Arc::default(),
         passes: Default::default(),
-        queue: Default::default(),
+        queue: Queue::new(database),
         confirmations: Default::default(),
         metrics: Default::default(),
         shutdown: Default::default(),
@@ -153,10 +159,18 @@ async fn upkeep(gateway: Shared) {
         }
     });
     spawn_blocking(move || {
-        let names = gateway.broker().profile_names().unwrap_or_default();
+        // With a database, each node has only the profiles that are sent its way.
+        let Ok(names) = gateway
+            .broker()
+            .database()
+            .map_or_else(|| gateway.broker().profile_names(), |_| Ok(Vec::new()))
+        else {
+            return;
+        };
         let running = names.iter().take_while(|_| !gateway.shutdown.is_cancelled());
-        running.for_each(|name| gateway.tenants.learn(name));
+        running.take(gateway.tenants.capacity()).for_each(|name| gateway.tenants.learn(name));
     });
+    gateway.broker().database().into_iter().for_each(|database| drop(spawn(report(database))));
     while timeout(UPKEEP, gateway.shutdown.cancelled()).await.is_err() {
         let sweep = move || {
             gateway.passes.sweep();
@@ -164,6 +178,20 @@ async fn upkeep(gateway: Shared) {
         };
         // A panic has been reported, and the next round may do better.
         let _ = spawn_blocking(sweep).await;
+    }
+}
+
+/// Logs each loss of the database, and each return.
+async fn report(database: &Database) {
+    let mut was_lost = false;
+    loop {
+        sleep(Duration::from_millis(250)).await;
+        let trouble = database.trouble();
+        match (&trouble, std::mem::replace(&mut was_lost, trouble.is_some())) {
+            (Some(cause), false) => tracing::error!(%cause, "refusing every call"),
+            (None, true) => tracing::info!("the database is back"),
+            _ => {}
+        }
     }
 }
 
@@ -179,4 +207,7 @@ async fn shut_down(gateway: Shared) {
         tracing::warn!(connections = gateway.connections.len(), "some requests did not finish");
     }
     gateway.tenants.close();
+    if let Some(Err(cause)) = gateway.broker().database().map(Database::flush_audit) {
+        tracing::warn!(%cause, "the last audit records stay in the home until its next use");
+    }
 }

@@ -31,6 +31,8 @@ pub struct Context {
     pub folder: String,
     /// keyfold's own home, if the command could reach it. `~/.keyfold` always counts.
     pub own_home: Option<String>,
+    /// The files of keyfold's own keys that may be outside that.
+    pub own_files: Vec<String>,
     /// The profile that it runs for.
     pub profile: Option<String>,
     pub(crate) variables: HashMap<String, String>,

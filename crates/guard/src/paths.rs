@@ -22,7 +22,7 @@ const CREDENTIALS: &str = ".ssh .aws .gnupg .kube .docker .azure .config/gh .con
     .pgpass .npmrc .pypirc .git-credentials .cargo/credentials.toml";
 const CREDENTIALS_UNREAD: &str = ".aws/credentials .gnupg .kube/config .docker/config.json .azure \
     .config/gh/hosts.yml .config/gcloud .netrc .pgpass .pypirc .git-credentials .cargo/credentials.toml \
-    .claude/.credentials.json .codex/auth.json .qwen/oauth_creds.json";
+    .claude/.credentials.json .codex/auth.json .qwen/oauth_creds.json .vault-token";
 const START_UP: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc \
     .zshenv .zprofile .zlogin .kshrc .cshrc .config/fish .config/autostart .config/systemd Library/LaunchAgents";
 const AGENTS: &str = ".claude/.credentials.json .codex/auth.json";
@@ -169,6 +169,7 @@ impl Context {
         // A home that is also the working folder is not keyfold's as a whole.
         let whole = |home: &str| beneath(&self.folder, home).is_none();
         self.in_a_home(path).is_some_and(|rest| in_any(rest, ".keyfold"))
+            || self.own_files.iter().any(|file| beneath(path, file).is_some())
             || self.own_home.as_deref().is_some_and(|home| {
                 beneath(path, home)
                     .is_some_and(|rest| in_any(rest, OWN) || (rest.is_empty() && whole(home)))

@@ -22,6 +22,7 @@ pub struct Request {
     is_download: bool,
     limit: usize,
     socket: Option<PathBuf>,
+    roots: Option<Vec<u8>>,
 }
 
 /// What a server answered.
@@ -61,6 +62,7 @@ impl Request {
             is_download: false,
             limit: MAX_BODY,
             socket: None,
+            roots: None,
         }
     }
 
@@ -112,6 +114,12 @@ impl Request {
     #[must_use]
     pub fn through(self, socket: PathBuf) -> Self {
         Self { socket: Some(socket), ..self }
+    }
+
+    /// Trusts only the certificates in this PEM text.
+    #[must_use]
+    pub fn trusting(self, roots: Vec<u8>) -> Self {
+        Self { roots: Some(roots), ..self }
     }
 
     /// Sets the time for the whole exchange.
@@ -181,6 +189,9 @@ impl Request {
         }
         if self.endpoint.url().scheme() == "http" && !follows {
             client = client.tls_certs_only([]);
+        }
+        if let Some(roots) = &self.roots {
+            client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(roots)?);
         }
         if let Some(socket) = &self.socket {
             client = client.unix_socket(socket.clone());

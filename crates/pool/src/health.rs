@@ -97,8 +97,9 @@ impl Answer {
     /// The health of a key that had `old` and got this answer at `now`, since 1970.
     pub(crate) fn applied_to(&self, old: Option<&Health>, now: Duration) -> Option<Health> {
         let Some((reason, first)) = self.blame().filter(|_| old.is_none_or(|old| !old.dead)) else {
-            let recovered =
-                self.is_success() && old.is_some_and(|old| !old.dead && old.until <= now.as_secs());
+            let recovered = self.is_success()
+                && old
+                    .is_some_and(|old| !old.dead && !old.refreshing && old.until <= now.as_secs());
             return old.filter(|_| !recovered).cloned();
         };
         let mut health = old.cloned().unwrap_or_default();

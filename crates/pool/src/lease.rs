@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use keyfold_core::Secret;
@@ -29,7 +29,8 @@ struct State {
     turns: Turns,
     watch: Box<dyn Watch>,
     commits: u64,
-    loaded: Duration,
+    /// When it is read again, changed or not.
+    expires: Instant,
     checked: Duration,
 }
 
@@ -83,7 +84,8 @@ impl State {
         }
         let roster = Roster::of(&profile, provider);
         let turns = Turns::new(picks, &roster);
-        Ok(Self { roster, turns, watch, commits, loaded: now, checked: now })
+        let expires = profile.expires.into_iter().fold(Instant::now() + REREAD, Instant::min);
+        Ok(Self { roster, turns, watch, commits, expires, checked: now })
     }
 
     fn is_current(&mut self, now: Duration) -> bool {
@@ -91,7 +93,7 @@ impl State {
         if commits == self.commits && now.abs_diff(self.checked) < RECHECK {
             return true;
         }
-        let is_current = now.abs_diff(self.loaded) < REREAD && self.watch.is_current();
+        let is_current = Instant::now() < self.expires && self.watch.is_current();
         if is_current {
             (self.commits, self.checked) = (commits, now);
         }

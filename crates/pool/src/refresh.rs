@@ -1,7 +1,11 @@
 //! Refreshing a login that keyfold owns: lock, read again, refresh, save, and only then use.
 
+use std::time::{Duration, Instant};
+
 use keyfold_net::{Endpoint, Request, Response};
-use keyfold_store::{Fingerprint, Health, Identity, Job, PoolPolicy, ProviderId, Tokens};
+use keyfold_store::{
+    Fingerprint, Health, Identity, Job, PoolPolicy, ProviderId, StoreError, Tokens,
+};
 
 use crate::{
     Answer, Member, PoolError, Pools,
@@ -11,6 +15,9 @@ use crate::{
 };
 
 const DISCOVERY: &str = "/.well-known/openid-configuration";
+/// How long new tokens are held on to for a database that is away.
+const PERSIST: Duration = Duration::from_secs(600);
+const SPENT: &str = "its token was sent and no answer was stored; if this stays, log in again";
 
 struct Failure {
     answer: Option<Answer>,
@@ -32,7 +39,7 @@ impl Pools {
     /// is given if the provider refused the token, and then follows the login to its new one.
     pub(crate) fn refresh(&self, seen: &Member, strikes: Option<u32>) -> Result<Member, PoolError> {
         let _only = self.profiles.store().exclusive(Job::Refresh(&self.name))?;
-        let edit = self.profiles.edit(&self.name)?;
+        let mut edit = self.profiles.edit(&self.name)?;
         let current = stored(&edit, &seen.identity)?;
         let now = crate::now();
         let renewed = current.fingerprint != seen.fingerprint
@@ -44,14 +51,41 @@ impl Pools {
         };
         let provider = &seen.identity.provider;
         let policy = edit.policy().pools().get(provider).cloned().unwrap_or_default();
+        let health = current.health.clone().unwrap_or_default();
+        let is_spent = health.refreshing;
+        // A node can lose its lock and go on, or die with the answer, so it first says what it is about.
+        if let Some(own) = current.fingerprint.filter(|_| self.profiles.database().is_some()) {
+            health::set(&mut edit.auth, provider, own, Some(Health { refreshing: true, ..health }));
+        }
         // The token can be spent only once, so find a full disk or a locked keyring first.
         edit.rehearse()?;
 
         let _shield = (self.shield)();
-        let exchanged = exchange(provider, &policy, tokens);
+        let exchanged =
+            if is_spent { Err(SPENT.into()) } else { exchange(provider, &policy, tokens) };
+        let start = Instant::now();
+        loop {
+            match self.store_refreshed(&current, &exchanged, strikes, is_spent) {
+                Err(PoolError::Store(StoreError::Database(_)))
+                    if !is_spent && start.elapsed() < PERSIST =>
+                {
+                    std::thread::sleep(Duration::from_millis(250));
+                }
+                stored => return stored,
+            }
+        }
+    }
 
+    fn store_refreshed(
+        &self,
+        current: &Member,
+        exchanged: &Result<Tokens, Failure>,
+        strikes: Option<u32>,
+        is_spent: bool,
+    ) -> Result<Member, PoolError> {
+        let provider = &current.identity.provider;
         let mut edit = self.profiles.edit_auth(&self.name)?;
-        let after = stored(&edit, &seen.identity)?;
+        let after = stored(&edit, &current.identity)?;
         let Some(old) = after.fingerprint.filter(|_| after.fingerprint == current.fingerprint)
         else {
             // It was removed or replaced meanwhile, and that stands.
@@ -59,22 +93,25 @@ impl Pools {
         };
         let tokens = match exchanged {
             Ok(fresh) => {
-                edit.renew(after.identity.clone(), &fresh)?;
+                edit.renew(after.identity.clone(), fresh)?;
                 health::set(&mut edit.auth, provider, old, None);
                 health::set(
                     &mut edit.auth,
                     provider,
                     Fingerprint::of(&fresh.access),
-                    after_success(&fresh, strikes),
+                    after_success(fresh, strikes),
                 );
-                Ok(fresh)
+                Ok(fresh.clone())
             }
             Err(failure) => {
                 health::set(
                     &mut edit.auth,
                     provider,
                     old,
-                    Some(failure.health(after.health, strikes.is_some())),
+                    Some(Health {
+                        refreshing: is_spent,
+                        ..failure.health(after.health, strikes.is_some())
+                    }),
                 );
                 after.tokens
             }
@@ -103,7 +140,7 @@ fn after_success(fresh: &Tokens, strikes: Option<u32>) -> Option<Health> {
 
 impl Failure {
     /// A token that has not ended or been `refused` is still used while the refresh waits.
-    fn health(self, old: Option<Health>, refused: bool) -> Health {
+    fn health(&self, old: Option<Health>, refused: bool) -> Health {
         let old = old.unwrap_or_default();
         let (strikes, answer) = (old.strikes.saturating_add(1), self.answer.as_ref());
         let again = rest_ends(
@@ -119,6 +156,7 @@ impl Failure {
             until: if refused { again.max(old.until) } else { old.until },
             refresh_after: again,
             dead: old.dead || answer.is_some_and(|answer| answer.terminal().is_some()),
+            refreshing: false,
         }
     }
 }

@@ -131,6 +131,9 @@ impl Remover<'_> {
                     .remaining
                     .push(format!("the value in the store that the command \"{command}\" reads"));
             }
+            Some(Reference::Vault { path, field }) => {
+                self.report.remaining.push(format!("the field {field} of {path} in Vault"));
+            }
             None => {}
         }
         Ok(doomed)

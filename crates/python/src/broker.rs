@@ -64,7 +64,7 @@ fn request(
     approve: Option<Py<PyAny>>,
 ) -> PyResult<Request> {
     let mut request = Request::new(parsed(profile)?, command.into());
-    request.session = session;
+    (request.session, request.keeps_values) = (session, true);
     request.approver = approve.map(|function| Arc::new(Callback(function)) as _);
     Ok(request)
 }
@@ -328,7 +328,7 @@ impl Broker {
         Ok(assessment)
     }
 
-    #[pyo3(signature = (profile, tool, args, result, *, session = None, wrap = None))]
+    #[pyo3(signature = (profile, tool, args, result, *, session = None, cwd = None, wrap = None))]
     fn after_tool(
         &self,
         profile: Option<&str>,
@@ -336,11 +336,13 @@ impl Broker {
         args: &Object<'_>,
         result: &Object<'_>,
         session: Option<&str>,
+        cwd: Option<PathBuf>,
         wrap: Option<bool>,
     ) -> PyResult<String> {
         let warden = self.warden(args.py(), profile, Reach::Process)?;
         let (input, result) = (json(args)?, Data::of(result)?);
         let mut call = ToolCall::new(tool, &input);
+        call.folder = cwd.as_deref();
         (call.session, call.is_untrusted) = (session, wrap.unwrap_or(call.is_untrusted));
         args.py()
             .detach(|| warden.after_text(&call, &String::from_utf8_lossy(&result.bytes)))

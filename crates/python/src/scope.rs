@@ -7,7 +7,7 @@ use pyo3::{
     intern,
     prelude::*,
     sync::PyOnceLock,
-    types::{PyString, PyTuple},
+    types::{PyList, PyString},
 };
 
 use crate::error::{UnscopedSecretError, coded};
@@ -52,8 +52,19 @@ impl Scope {
         Ok(this)
     }
 
-    #[pyo3(signature = (*_error))]
-    fn __exit__(&self, py: Python<'_>, _error: &Bound<'_, PyTuple>) -> PyResult<()> {
+    fn __exit__(
+        &self,
+        py: Python<'_>,
+        _kind: Py<PyAny>,
+        error: Option<Bound<'_, PyAny>>,
+        _trace: Py<PyAny>,
+    ) -> PyResult<()> {
+        // It may hold a value, and be logged out here. One that takes no attribute goes on as it is.
+        let _ = error.map(|error| {
+            let own = error.getattr("__dict__")?;
+            own.call_method1("setdefault", ("_keyfold_profiles", PyList::empty(py)))?
+                .call_method1("append", (self.profile(),))
+        });
         let inner = innermost(py)?;
         let outer = inner.as_ref().and_then(|inner| inner.get().outer.as_ref());
         variable(py)?.0.call_method1(py, intern!(py, "set"), (outer,)).map(drop)

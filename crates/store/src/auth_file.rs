@@ -61,6 +61,9 @@ pub struct Health {
     pub refresh_after: u64,
     /// Whether it is out until somebody resets it.
     pub dead: bool,
+    /// Whether its refresh token has been sent, and the answer is not yet stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refreshing: bool,
 }
 
 impl Default for AuthFile {

@@ -1,5 +1,5 @@
 //! Files beneath one of a profile's folders. Each path is opened one name at a time, from the folder
-//! before it, and no link is followed.
+//! before it, and no link leads out of the folder.
 
 use std::{
     fs::File,
@@ -9,12 +9,19 @@ use std::{
 };
 
 use rustix::{
-    fs::{AtFlags, CWD, Mode, OFlags, fsync, mkdirat, openat, renameat, unlinkat},
+    fs::{AtFlags, CWD, Mode, OFlags, fsync, mkdirat, openat, readlinkat, renameat, unlinkat},
     io::Errno,
 };
 
-use crate::{FilePath, MAX_FILE, StoreError, staged};
+use zeroize::Zeroizing;
 
+use crate::{
+    FilePath, FileProblem, Item, MAX_FILE, StoreError, Watch, files, staged, watch::FileWatch,
+};
+
+const MAX_LINKS: usize = 16;
+/// Sealed, or in a staged write, a file takes more than its own bytes.
+const MOST: u64 = 2 * MAX_FILE as u64;
 const FOLDER_FLAGS: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 
 /// A file beneath `top`, in a profile's folder.
@@ -45,8 +52,8 @@ impl Beneath<'_> {
         Ok((folder, last))
     }
 
-    /// Its bytes, and whether it is executable; `None` if it is not there.
-    pub(crate) fn read(&self) -> Result<Option<(Vec<u8>, bool)>, StoreError> {
+    /// What is there, if that is no link and is behind none.
+    pub(crate) fn read(&self) -> Result<Option<Item>, StoreError> {
         let read = || {
             let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
             let file = match self
@@ -62,18 +69,78 @@ impl Beneath<'_> {
                 }
                 opened => File::from(opened?),
             };
-            let (found, mut bytes) = (file.metadata()?, Vec::new());
-            if !found.is_file() || found.nlink() > 1 || found.len() > 2 * MAX_FILE as u64 {
+            let found = file.metadata()?;
+            if !found.is_file() || found.nlink() > 1 || found.len() > MOST {
                 return Err(io::Error::new(
                     io::ErrorKind::IsADirectory,
                     "it is no regular file with one name and of at most 2 MiB",
                 ));
             }
-            file.take(found.len())
-                .read_to_end(&mut bytes)
-                .map(|_| Some((bytes, found.mode() & 0o100 != 0)))
+            item(self.path.clone(), file, &found).map(Some)
         };
         read().map_err(StoreError::io("read", self.place()))
+    }
+
+    /// What is there, by way of links that stay beneath `top`.
+    pub(crate) fn follow(&self) -> Result<Option<Item>, StoreError> {
+        let problem = |problem| StoreError::File { path: self.place(), problem };
+        let failed = |error: io::Error| StoreError::io("read", self.place())(error);
+        let (real, file) = match self.resolve() {
+            Err(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
+            Err(Errno::LOOP | Errno::XDEV) => return Err(problem(FileProblem::Escapes)),
+            resolved => resolved.map_err(|error| failed(error.into()))?,
+        };
+        let found = file.metadata().map_err(failed)?;
+        // Another name for it may be another tenant's.
+        if !found.is_file() || (found.nlink() > 1 && keyfold_core::is_multiplexing()) {
+            return Err(problem(FileProblem::NotRegular));
+        }
+        if found.len() > MOST {
+            return Err(problem(FileProblem::TooLarge));
+        }
+        item(real, file, &found).map(Some).map_err(failed)
+    }
+
+    /// Follows links for as long as they stay beneath `top`. `XDEV` is one that leaves.
+    fn resolve(&self) -> Result<(FilePath, File), Errno> {
+        let top = self.profile.join(self.top);
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let mut open = vec![(String::new(), openat(CWD, &top, flags, Mode::empty())?)];
+        let (mut ahead, mut links): (Vec<String>, _) =
+            (self.path.0.rsplit('/').map(Into::into).collect(), 0);
+        while let Some(part) = ahead.pop() {
+            let (_, folder) = open.last().ok_or(Errno::XDEV)?;
+            match &*part {
+                "" | "." => {}
+                ".." => drop(open.pop()),
+                _ => match openat(folder, &part, flags, Mode::empty()) {
+                    Err(Errno::LOOP) if links < MAX_LINKS => {
+                        let target = PathBuf::from(
+                            readlinkat(folder, &part, Vec::new())?.to_string_lossy().into_owned(),
+                        );
+                        let inside =
+                            top.canonicalize().ok().and_then(|top| target.strip_prefix(top).ok());
+                        open.truncate(if target.is_absolute() {
+                            usize::from(inside.is_some())
+                        } else {
+                            usize::MAX
+                        });
+                        ahead.extend(
+                            inside
+                                .unwrap_or(&target)
+                                .to_string_lossy()
+                                .rsplit('/')
+                                .map(String::from),
+                        );
+                        links += 1;
+                    }
+                    opened => open.push((part, opened?)),
+                },
+            }
+        }
+        let real =
+            FilePath(open.iter().skip(1).map(|(name, _)| &**name).collect::<Vec<_>>().join("/"));
+        open.pop().map(|(_, file)| (real, file.into())).ok_or(Errno::XDEV)
     }
 
     /// Replaces it atomically, for its owner alone. The caller is the profile's only writer.
@@ -108,4 +175,32 @@ impl Beneath<'_> {
             Err(error) => Err(StoreError::io("remove", self.place())(error.into())),
         }
     }
+}
+
+fn item(path: FilePath, file: File, found: &std::fs::Metadata) -> io::Result<Item> {
+    let mut bytes = Zeroizing::new(Vec::with_capacity(found.len() as usize));
+    file.take(MOST).read_to_end(&mut bytes)?;
+    Ok(Item { path, content: bytes.as_slice().into(), is_executable: found.mode() & 0o100 != 0 })
+}
+
+/// What is not a folder, and a watch on each folder but the top one.
+pub(crate) fn walk(root: &Path, most: usize) -> (Vec<FilePath>, Vec<Box<dyn Watch>>) {
+    let (mut found, mut watches, mut waiting) = (Vec::new(), Vec::new(), vec![String::new()]);
+    while let Some(folder) = waiting.pop().filter(|_| found.len() <= most && !root.is_symlink()) {
+        for path in files::list(&root.join(&folder))
+            .unwrap_or_default()
+            .into_iter()
+            .map(|last| folder.clone() + &last)
+        {
+            match (path.parse(), root.join(&path).symlink_metadata()) {
+                (Ok(_), Ok(entry)) if entry.is_dir() => {
+                    watches.push(Box::new(FileWatch::new(root.join(&path))) as _);
+                    waiting.push(path + "/");
+                }
+                (Ok(own), Ok(_)) if !path.ends_with(staged::ENDING) => found.push(own),
+                _ => {}
+            }
+        }
+    }
+    (found, watches)
 }

@@ -1,12 +1,12 @@
 //! `[content]` of a policy, and the context files that their owner has accepted.
 
-use std::{num::NonZeroU32, path::PathBuf};
+use std::num::NonZeroU32;
 
 use keyfold_core::ProfileName;
 use keyfold_net::Endpoint;
 use serde::Deserialize;
 
-use crate::{Profiles, StoreError, files, gateway::some_endpoint};
+use crate::{Area, Book, FilePath, Item, Profiles, StoreError, gateway::some_endpoint};
 
 /// `[content]`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -83,15 +83,11 @@ impl std::fmt::Display for Digest {
 crate::text_conversions!(Digest);
 
 impl Profiles {
-    fn acceptance(&self, name: Option<&ProfileName>, digest: &Digest) -> PathBuf {
-        name.map_or_else(|| self.shared.home.state(), |name| self.folder(name))
-            .join("accepted")
-            .join(&digest.0)
-    }
-
     /// Whether this content was accepted for the profile, or for all.
     pub fn is_accepted(&self, name: Option<&ProfileName>, digest: &Digest) -> bool {
-        [name, None].into_iter().any(|name| self.acceptance(name, digest).is_file())
+        let own = |name| self.store().item(name, Area::Accepted, &FilePath(digest.0.clone()));
+        name.is_some_and(|name| matches!(own(name), Ok(Some(_))))
+            || matches!(self.store().record(Book::Accepted, &digest.0), Ok(Some(_)))
     }
 
     /// Accepts this content for a profile, or with none for all; or takes that back.
@@ -105,12 +101,15 @@ impl Profiles {
         digest: &Digest,
         is_accepted: bool,
     ) -> Result<(), StoreError> {
-        let (_writer, path) =
-            (name.map(|name| self.store().begin(name)).transpose()?, self.acceptance(name, digest));
+        let Some(name) = name else {
+            return self.store().set_record(Book::Accepted, &digest.0, is_accepted.then_some(b""));
+        };
+        let (mut writer, path) = (self.store().begin(name)?, FilePath(digest.0.clone()));
         match is_accepted {
-            true => files::open_append(&path).map(drop),
-            false => files::remove(&path).map_err(StoreError::io("remove", &path)),
-        }?;
-        Ok(())
+            true => {
+                writer.put(Area::Accepted, &Item { path, content: "".into(), is_executable: false })
+            }
+            false => writer.remove(Area::Accepted, &path).map(drop),
+        }
     }
 }

@@ -1,46 +1,26 @@
-//! `profiles/NAME/files`. Every path is opened one name at a time, from the folder before it, so there
-//! is no gap between checking it and using it.
+//! A profile's credential files.
 
-use std::{
-    fmt,
-    fs::File,
-    io::{self, Read},
-    os::unix::fs::MetadataExt,
-    path::PathBuf,
-    str::FromStr,
-    sync::Arc,
-};
+use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
 
 use keyfold_core::{ProfileName, Secret, dotenv::is_variable_name};
-use rustix::{
-    fs::{CWD, Mode, OFlags, openat, readlinkat},
-    io::Errno,
-};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
-use zeroize::Zeroizing;
 
 use crate::{
-    Policy, Profiles, StoreError, Watch,
-    beneath::Beneath,
-    files,
+    Area, Item, Policy, Profiles, StoreError, Transaction,
     seal::{SEALED, Sealed},
-    staged,
-    watch::FileWatch,
 };
 
-pub(crate) const FOLDER: &str = "files";
 /// The largest credential file.
 pub const MAX_FILE: usize = 1 << 20;
 /// The most that one profile's hold together.
 const MAX_TOTAL: usize = 32 << 20;
-const MAX_FILES: usize = 4096;
+pub(crate) const MAX_FILES: usize = 4096;
 const MAX_DEPTH: usize = 16;
-const MAX_LINKS: usize = 16;
 
 /// A path beneath one of a profile's folders, such as `files/`: relative, and with no `..`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct FilePath(String);
+pub struct FilePath(pub(crate) String);
 
 /// One `[[files]]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -103,8 +83,8 @@ impl FilePath {
     }
 
     /// What a sealed one is bound to. No variable or pool entry can have this name.
-    fn slot(&self) -> String {
-        format!("./{FOLDER}/{self}")
+    pub(crate) fn slot(&self) -> String {
+        format!("./files/{self}")
     }
 }
 
@@ -139,13 +119,12 @@ impl Profiles {
         content: &Secret,
         plain: bool,
     ) -> Result<(), StoreError> {
-        let _writer = self.store().begin(name)?;
-        self.write_file(name, path, content, plain)
+        self.write_file(&mut *self.store().begin(name)?, name, path, content, plain)
     }
 
-    /// The caller is the profile's only writer.
     pub(crate) fn write_file(
         &self,
+        writer: &mut dyn Transaction,
         name: &ProfileName,
         path: &FilePath,
         content: &Secret,
@@ -159,8 +138,8 @@ impl Profiles {
             true => None,
             false => Some(format!("{}\n", self.sealing_keys()?.seal(name, &path.slot(), content)?)),
         };
-        let bytes = sealed.as_ref().map_or(content.expose(), String::as_bytes);
-        self.beneath(name, FOLDER, path).put(bytes, false)
+        let content = sealed.map_or_else(|| content.clone(), Into::into);
+        writer.put(Area::Files, &Item { path: path.clone(), content, is_executable: false })
     }
 
     /// Removes a credential file, and returns whether there was one.
@@ -169,14 +148,21 @@ impl Profiles {
     ///
     /// If there is no such profile, or it cannot be removed.
     pub fn remove_file(&self, name: &ProfileName, path: &FilePath) -> Result<bool, StoreError> {
-        let _writer = self.store().begin(name)?;
-        self.beneath(name, FOLDER, path).remove()
+        self.store().begin(name)?.remove(Area::Files, path)
     }
 
     /// All that is in a profile's `files/` or is declared, sorted. One that cannot be used stops no other.
-    pub fn stored_files(&self, name: &ProfileName, policy: &Policy) -> Vec<StoredFile> {
+    ///
+    /// # Errors
+    ///
+    /// If the store cannot be reached.
+    pub fn stored_files(
+        &self,
+        name: &ProfileName,
+        policy: &Policy,
+    ) -> Result<Vec<StoredFile>, StoreError> {
         let declared: Vec<_> = policy.files().iter().map(|file| file.path.clone()).collect();
-        let mut paths = self.walk(name).0;
+        let mut paths = self.store().items(name, Area::Files, MAX_FILES)?;
         paths.retain(|path| !declared.contains(path));
         let (mut room, mut seen) = (MAX_TOTAL, std::collections::HashSet::new());
         let load = |(count, path): (usize, FilePath)| {
@@ -190,46 +176,15 @@ impl Profiles {
                 true => self.open_file(name, &path),
                 false => (Err(self.file_problem(name, &path, FileProblem::TooLarge)), false),
             };
-            StoredFile { content: content.and_then(fits).map_err(Arc::new), path, is_sealed }
+            match content.and_then(fits) {
+                Err(error @ StoreError::Database(_)) => Err(error),
+                content => Ok(StoredFile { content: content.map_err(Arc::new), path, is_sealed }),
+            }
         };
         let all = declared.into_iter().chain(paths).filter(|path| seen.insert(path.clone()));
-        let mut files: Vec<_> = all.enumerate().map(load).collect();
+        let mut files = all.enumerate().map(load).collect::<Result<Vec<_>, _>>()?;
         files.sort_by(|a, b| a.path.cmp(&b.path));
-        files
-    }
-
-    /// A watch on all that is beneath `files/`.
-    pub fn watch_files(&self, name: &ProfileName) -> Vec<Box<dyn Watch>> {
-        let (files, mut watches) = self.walk(name);
-        watches.extend(
-            files.iter().map(|path| Box::new(FileWatch::new(self.file_place(name, path))) as _),
-        );
-        watches
-    }
-
-    /// What is not a folder, and a watch on each folder but the top one.
-    fn walk(&self, name: &ProfileName) -> (Vec<FilePath>, Vec<Box<dyn Watch>>) {
-        let root = self.folder(name).join(FOLDER);
-        let (mut found, mut watches, mut waiting) = (Vec::new(), Vec::new(), vec![String::new()]);
-        while let Some(folder) =
-            waiting.pop().filter(|_| found.len() <= MAX_FILES && !root.is_symlink())
-        {
-            for path in files::list(&root.join(&folder))
-                .unwrap_or_default()
-                .into_iter()
-                .map(|last| folder.clone() + &last)
-            {
-                match (path.parse(), root.join(&path).symlink_metadata()) {
-                    (Ok(_), Ok(entry)) if entry.is_dir() => {
-                        watches.push(Box::new(FileWatch::new(root.join(&path))) as _);
-                        waiting.push(path + "/");
-                    }
-                    (Ok(own), Ok(_)) if !path.ends_with(staged::ENDING) => found.push(own),
-                    _ => {}
-                }
-            }
-        }
-        (found, watches)
+        Ok(files)
     }
 
     /// Its content, and whether that was sealed.
@@ -270,14 +225,15 @@ impl Profiles {
     pub(crate) fn sealed_files(
         &self,
         name: &ProfileName,
-    ) -> impl Iterator<Item = Result<(FilePath, Sealed), StoreError>> {
-        self.walk(name).0.into_iter().filter_map(|path| match self.read_file(name, &path) {
+    ) -> Result<Vec<(FilePath, Sealed)>, StoreError> {
+        let own = |path: FilePath| match self.read_file(name, &path) {
             Ok((real, bytes)) => {
                 sealed(&bytes).filter(|_| real == path).map(|sealed| Ok((path, sealed)))
             }
-            Err(error @ StoreError::Io { .. }) => Some(Err(error)),
-            Err(_) => None,
-        })
+            Err(StoreError::File { .. }) => None,
+            Err(error) => Some(Err(error)),
+        };
+        self.store().items(name, Area::Files, MAX_FILES)?.into_iter().filter_map(own).collect()
     }
 
     /// The path that it really has, and its bytes as they are stored.
@@ -286,68 +242,13 @@ impl Profiles {
         name: &ProfileName,
         path: &FilePath,
     ) -> Result<(FilePath, Secret), StoreError> {
-        let problem = |problem| self.file_problem(name, path, problem);
-        let failed = |error: io::Error| StoreError::io("read", self.file_place(name, path))(error);
-        let (real, file) = match self.resolve(name, path) {
-            Err(Errno::NOENT | Errno::NOTDIR) => return Err(problem(FileProblem::Missing)),
-            Err(Errno::LOOP | Errno::XDEV) => return Err(problem(FileProblem::Escapes)),
-            resolved => resolved.map_err(|error| failed(error.into()))?,
-        };
-        let found = file.metadata().map_err(failed)?;
-        // Another name for it may be another tenant's.
-        if !found.is_file() || (found.nlink() > 1 && keyfold_core::is_multiplexing()) {
-            return Err(problem(FileProblem::NotRegular));
-        }
-        let most = 2 * MAX_FILE as u64;
-        let mut bytes = Zeroizing::new(Vec::with_capacity(found.len().min(most) as usize));
-        file.take(most).read_to_end(&mut bytes).map_err(failed)?;
-        Ok((real, bytes.as_slice().into()))
-    }
-
-    /// Follows links for as long as they stay beneath `files/`. `XDEV` is one that leaves.
-    fn resolve(&self, name: &ProfileName, path: &FilePath) -> Result<(FilePath, File), Errno> {
-        let top = self.folder(name).join(FOLDER);
-        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let mut open = vec![(String::new(), openat(CWD, &top, flags, Mode::empty())?)];
-        let (mut ahead, mut links): (Vec<String>, _) =
-            (path.0.rsplit('/').map(Into::into).collect(), 0);
-        while let Some(part) = ahead.pop() {
-            let (_, folder) = open.last().ok_or(Errno::XDEV)?;
-            match &*part {
-                "" | "." => {}
-                ".." => drop(open.pop()),
-                _ => match openat(folder, &part, flags, Mode::empty()) {
-                    Err(Errno::LOOP) if links < MAX_LINKS => {
-                        let target = PathBuf::from(
-                            readlinkat(folder, &part, Vec::new())?.to_string_lossy().into_owned(),
-                        );
-                        let inside =
-                            top.canonicalize().ok().and_then(|top| target.strip_prefix(top).ok());
-                        open.truncate(if target.is_absolute() {
-                            usize::from(inside.is_some())
-                        } else {
-                            usize::MAX
-                        });
-                        ahead.extend(
-                            inside
-                                .unwrap_or(&target)
-                                .to_string_lossy()
-                                .rsplit('/')
-                                .map(String::from),
-                        );
-                        links += 1;
-                    }
-                    opened => open.push((part, opened?)),
-                },
-            }
-        }
-        let real =
-            FilePath(open.iter().skip(1).map(|(name, _)| &**name).collect::<Vec<_>>().join("/"));
-        open.pop().map(|(_, file)| (real, file.into())).ok_or(Errno::XDEV)
+        let item = self.store().item(name, Area::Files, path)?;
+        let item = item.ok_or_else(|| self.file_problem(name, path, FileProblem::Missing))?;
+        Ok((item.path, item.content))
     }
 
     fn file_place(&self, name: &ProfileName, path: &FilePath) -> PathBuf {
-        self.beneath(name, FOLDER, path).place()
+        self.store().place(name).join(Area::Files.name()).join(path.as_str())
     }
 
     /// The error for a file of this profile's.
@@ -358,15 +259,6 @@ impl Profiles {
         problem: FileProblem,
     ) -> StoreError {
         StoreError::File { path: self.file_place(name, path), problem }
-    }
-
-    pub(crate) fn beneath<'a>(
-        &self,
-        name: &ProfileName,
-        top: &'a str,
-        path: &'a FilePath,
-    ) -> Beneath<'a> {
-        Beneath { profile: self.folder(name), top, path }
     }
 }
 

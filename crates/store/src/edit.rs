@@ -192,7 +192,7 @@ impl<'a> Edit<'a> {
         content: &Secret,
         plain: bool,
     ) -> Result<(), StoreError> {
-        self.profiles.write_file(self.name(), path, content, plain)
+        self.profiles.write_file(&mut *self.transaction, &self.documents.name, path, content, plain)
     }
 
     /// Replaces `profile.toml`, and keeps its line endings.

@@ -2,7 +2,7 @@ use std::{io, path::PathBuf};
 
 use keyfold_core::{ProfileName, dotenv};
 
-use crate::{FileProblem, KeyringError, ReferenceError};
+use crate::{DatabaseError, FileProblem, KeyringError, ReferenceError};
 
 /// Why the home could not be read or changed. It never holds a value.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +49,14 @@ pub enum StoreError {
     WrongKey { location: String },
     #[error("{location} is not a master key, or is damaged\nhint: restore it from a backup")]
     DamagedKey { location: String },
+    #[error(
+        "the master key is the file that KEYFOLD_MASTER_KEY_FILE names, so it stays there\nhint: unset that to use the keyring"
+    )]
+    SharedKey,
+    #[error("{} is another master key than the database's, so nothing was copied\nhint: name an empty folder with --home", .0.display())]
+    OtherHomeKey(PathBuf),
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
     #[error("cannot read the master key: {0}")]
     KeyInKeyring(KeyringError),
     #[error(transparent)]

@@ -12,9 +12,13 @@ use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Change, Document, Home, Job, Picks, Store, StoreError, Text, Transaction, Watch, files,
+    Access, Area, Book, Change, Document, FilePath, Home, Item, Job, Picks, Records, Store,
+    StoreError, Text, Transaction, Watch,
+    beneath::{Beneath, walk},
+    credential_files::MAX_FILES,
+    files,
     staged::{self, Staged},
-    watch::FolderWatch,
+    watch::{FileWatch, FolderWatch},
 };
 
 const PICKS_VERSION: u32 = 1;
@@ -43,8 +47,8 @@ impl FileStore {
         Self { home }
     }
 
-    fn folder(&self, profile: &ProfileName) -> PathBuf {
-        self.home.profiles_folder().join(profile.as_str())
+    fn book(&self, book: Book) -> PathBuf {
+        self.home.state().join(book.name())
     }
 
     fn picks_file(&self, profile: &ProfileName) -> PathBuf {
@@ -59,7 +63,7 @@ impl FileStore {
     }
 
     /// Drops what the home knows of a profile outside its folder.
-    fn forget(&self, profile: &ProfileName) -> Result<(), StoreError> {
+    pub(crate) fn forget(&self, profile: &ProfileName) -> Result<(), StoreError> {
         let picks = self.picks_file(profile);
         files::remove(&picks).map_err(StoreError::io("remove", picks))?;
         self.home.unlink_profile(profile)
@@ -72,7 +76,7 @@ impl Store for FileStore {
     }
 
     fn create(&self, profile: &ProfileName) -> Result<(), StoreError> {
-        let (parent, folder) = (self.home.profiles_folder(), self.folder(profile));
+        let (parent, folder) = (self.home.profiles_folder(), self.place(profile));
         files::create_folder(&parent)?;
         match fs::DirBuilder::new().mode(0o700).create(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -98,8 +102,12 @@ impl Store for FileStore {
         files::sync_folder(&parent)
     }
 
+    fn place(&self, profile: &ProfileName) -> PathBuf {
+        self.home.profiles_folder().join(profile.as_str())
+    }
+
     fn read(&self, profile: &ProfileName, document: Document) -> Result<Option<Text>, StoreError> {
-        let folder = self.folder(profile);
+        let folder = self.place(profile);
         let text = match document {
             Document::Env => files::read_env(&folder),
             _ => files::read_text(&folder.join(document.name()), Access::Owner),
@@ -114,8 +122,79 @@ impl Store for FileStore {
         let folder = self.home.profile_folder(profile)?;
         let names =
             Document::ALL.map(|document| (document.name().into(), document != Document::Id));
-        let files = (crate::credential_files::FOLDER.into(), true);
+        let files = (Area::Files.name().into(), true);
         Ok(Box::new(FolderWatch::new(folder, names.into_iter().chain([files]))))
+    }
+
+    fn watch_files(&self, profile: &ProfileName) -> Vec<Box<dyn Watch>> {
+        let root = self.place(profile).join(Area::Files.name());
+        let (files, mut watches) = walk(&root, MAX_FILES);
+        watches.extend(
+            files.iter().map(|path| Box::new(FileWatch::new(root.join(path.as_str()))) as _),
+        );
+        watches
+    }
+
+    fn items(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        most: usize,
+    ) -> Result<Vec<FilePath>, StoreError> {
+        Ok(walk(&self.place(profile).join(area.name()), most).0)
+    }
+
+    fn item(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        path: &FilePath,
+    ) -> Result<Option<Item>, StoreError> {
+        let file = Beneath { profile: self.place(profile), top: area.name(), path };
+        if area == Area::Files { file.follow() } else { file.read() }
+    }
+
+    fn is_full(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        most: (usize, u64),
+    ) -> Result<bool, StoreError> {
+        let (mut entries, mut bytes, mut waiting) =
+            (0, 0, vec![self.place(profile).join(area.name())]);
+        while let Some(folder) = waiting.pop().filter(|_| entries < most.0) {
+            for path in files::list(&folder)?.into_iter().map(|name| folder.join(name)) {
+                let found = path.symlink_metadata().map_err(StoreError::io("read", &path))?;
+                (entries, bytes) = (entries + 1, bytes + found.len());
+                waiting.extend(found.is_dir().then_some(path));
+            }
+        }
+        Ok(entries >= most.0 || bytes >= most.1)
+    }
+
+    fn record(&self, book: Book, name: &str) -> Result<Option<(Text, Box<dyn Watch>)>, StoreError> {
+        let watch = FolderWatch::new(self.book(book), [(name.to_owned().into(), false)]);
+        let text = files::read_text(&self.book(book).join(name), Access::Owner)?;
+        Ok(text.map(|text| (text, Box::new(watch) as _)))
+    }
+
+    fn records(&self, book: Book, start: &str) -> Result<Records, StoreError> {
+        let read = |name: String| {
+            let text = files::read_text(&self.book(book).join(&name), Access::Owner);
+            Some((name, text.transpose()?))
+        };
+        let fits = |name: &String| name.starts_with(start) && !name.ends_with(staged::ENDING);
+        Ok(files::list(&self.book(book))?.into_iter().filter(fits).filter_map(read).collect())
+    }
+
+    fn set_record(&self, book: Book, name: &str, content: Option<&[u8]>) -> Result<(), StoreError> {
+        let (folder, path) = (self.book(book), self.book(book).join(name));
+        files::create_folder(&folder)?;
+        let Some(content) = content else {
+            files::remove(&path).map_err(StoreError::io("remove", path))?;
+            return files::sync_folder(&folder);
+        };
+        staged::replace(&path, content)
     }
 
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError> {
@@ -131,6 +210,7 @@ impl Store for FileStore {
         Ok(match job {
             Job::Refresh(profile) => Box::new(self.lock(profile, "refresh")?),
             Job::Adopt => Box::new(files::lock(&self.home.state().join("locks/_adopt"))?),
+            Job::Rotate => Box::new(files::lock(&self.home.state().join("locks/_rotation"))?),
         })
     }
 
@@ -156,36 +236,24 @@ impl Store for FileStore {
 
 impl Transaction for Locked {
     fn commit(&mut self, changes: &[Change<'_>]) -> Result<(), StoreError> {
-        let path = |document: Document| self.folder.join(document.name());
-        let mut staged = Vec::new();
-        let mut resumed = false;
+        let (mut staged, mut gone) = (Vec::new(), Vec::new());
         for change in changes {
-            staged.push(match *change {
-                Change::Env(text) => Staged::new(&path(Document::Env), text.as_bytes())?,
-                Change::Policy(text) => Staged::new(&path(Document::Policy), text.as_bytes())?,
-                Change::Auth(auth) => {
-                    let path = path(Document::Auth);
-                    Staged::new(&path, &files::json(&path, auth)?)?
-                }
-                Change::Grants(grants) => {
-                    let path = path(Document::Grants);
-                    Staged::new(&path, &files::json(&path, grants)?)?
-                }
-                Change::Id(id) => {
-                    Staged::new(&path(Document::Id), &id.to_file(&path(Document::Id))?)?
-                }
-                Change::Suspended(true) => Staged::new(&path(Document::Suspended), b"")?,
-                Change::Suspended(false) => {
-                    resumed = true;
-                    continue;
-                }
-            });
+            let path = self.folder.join(change.document().name());
+            match change.content()? {
+                Some(content) => staged.push(Staged::new(&path, content.expose())?),
+                None => gone.push(path),
+            }
         }
         Staged::commit(staged)?;
-        if resumed {
-            let marker = path(Document::Suspended);
-            files::remove(&marker).map_err(StoreError::io("remove", marker))?;
-        }
-        Ok(())
+        gone.iter().try_for_each(|path| files::remove(path).map_err(StoreError::io("remove", path)))
+    }
+
+    fn put(&mut self, area: Area, item: &Item) -> Result<(), StoreError> {
+        let target = Beneath { profile: self.folder.clone(), top: area.name(), path: &item.path };
+        target.put(item.content.expose(), item.is_executable)
+    }
+
+    fn remove(&mut self, area: Area, path: &FilePath) -> Result<bool, StoreError> {
+        Beneath { profile: self.folder.clone(), top: area.name(), path }.remove()
     }
 }

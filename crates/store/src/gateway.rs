@@ -20,6 +20,8 @@ pub struct GatewaySettings {
     pub allow_unsandboxed: bool,
     /// How many connections are kept open.
     pub connections: Option<NonZeroU32>,
+    /// How many profiles, and how many tokens, are kept in memory.
+    pub cache_profiles: Option<NonZeroU32>,
     /// The URL that people reach it by, for the links to approvals.
     #[serde(deserialize_with = "some_endpoint")]
     pub public_url: Option<Endpoint>,

@@ -45,6 +45,14 @@ impl Home {
         std::path::absolute(&path).map_err(StoreError::io("find", path))
     }
 
+    /// The master key's file: `$KEYFOLD_MASTER_KEY_FILE`, else `master.key`.
+    pub fn key_file(&self) -> PathBuf {
+        let named = process_env::var("KEYFOLD_MASTER_KEY_FILE").filter(|path| !path.is_empty());
+        named
+            .and_then(|path| std::path::absolute(path).ok())
+            .unwrap_or_else(|| self.root.join("master.key"))
+    }
+
     /// The folder of what keyfold writes by itself.
     pub fn state(&self) -> PathBuf {
         self.root.join("state")

@@ -26,6 +26,7 @@ mod links;
 mod master;
 mod pending;
 mod policy;
+mod postgres;
 mod profile;
 mod profiles;
 mod provider;
@@ -41,6 +42,7 @@ mod staged;
 mod store;
 mod text;
 mod tokens;
+mod vault;
 mod watch;
 
 pub use approvals::{Approvals, Grant, Grants, Mode, Reviewer};
@@ -64,6 +66,7 @@ pub use links::Link;
 pub use master::{KeyPlace, KeyStatus};
 pub use pending::{Pending, PendingError, Shelf};
 pub use policy::{Glob, HookPolicy, Policy, PoolPolicy, Strategy, parse_base_url};
+pub use postgres::{Database, DatabaseError, DatabaseSettings, Migration, Note};
 pub use profile::{StoredProfile, Variable, Wanted};
 pub use profiles::Profiles;
 pub use provider::{Login, PROVIDERS, Provider, ProviderId, UnknownProvider};
@@ -74,9 +77,10 @@ pub use sandboxes::{Kind, Sandbox, SandboxSettings};
 pub use sanitise::{Entry, Identity, Tokens};
 pub use settings::{ScannerSettings, Settings};
 pub use source::{Program, Source};
-pub use store::{Change, Document, Job, Picks, Store, Transaction};
+pub use store::{Area, Book, Change, Document, Item, Job, Picks, Records, Store, Transaction};
 pub use text::Text;
 pub use tokens::{Role, Token, TokenDigest};
+pub use vault::{VaultError, VaultSettings};
 pub use watch::Watch;
 
 /// Sends serde through a type's `FromStr` and `Display`, so that stored text gets the same check.

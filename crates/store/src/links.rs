@@ -55,7 +55,6 @@ impl Home {
     ///
     /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
     pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, StoreError> {
-        self.profile_folder(name)?;
         let resolved = folder.canonicalize().and_then(|path| path.read_dir().map(|_| path));
         let link = Link {
             folder: resolved.map_err(StoreError::io("link", folder))?,

@@ -61,6 +61,8 @@ pub(crate) struct Found {
 #[derive(Debug)]
 pub(crate) struct Master {
     home: Home,
+    /// Whether it is a database's, which keeps the key's id in place of `master.json`.
+    is_shared: bool,
     cached: Mutex<Option<Arc<Keys>>>,
 }
 
@@ -77,12 +79,21 @@ impl Found {
 }
 
 impl Master {
-    pub(crate) fn new(home: Home) -> Self {
-        Self { home, cached: Mutex::default() }
+    pub(crate) fn new(home: Home, is_shared: bool) -> Self {
+        Self { home, is_shared, cached: Mutex::default() }
     }
 
     fn key_file(&self) -> PathBuf {
-        self.home.root().join("master.key")
+        self.home.key_file()
+    }
+
+    /// Whether the profiles in the home's own folders use this key too.
+    pub(crate) fn is_the_homes(&self) -> bool {
+        let (named, own) = (self.key_file(), self.home.root().join("master.key"));
+        named == own
+            || named
+                .canonicalize()
+                .is_ok_and(|named| own.canonicalize().is_ok_and(|own| own == named))
     }
 
     fn marker_file(&self) -> PathBuf {
@@ -92,11 +103,6 @@ impl Master {
     /// Waits to be the only one that writes either file.
     fn lock(&self) -> Result<File, StoreError> {
         files::lock(&self.home.state().join("locks/_key"))
-    }
-
-    /// Waits for a rotation to end. A rotation waits for writers, which take only [`Self::lock`].
-    pub(crate) fn rotation_lock(&self) -> Result<File, StoreError> {
-        files::lock(&self.home.state().join("locks/_rotation"))
     }
 
     /// Keys that have `id`, if the home's do. The keyring is asked again only for a new id.
@@ -123,6 +129,7 @@ impl Master {
             Some(found) => found.keys,
             None if may_create()? => {
                 let keys = Keys::generate(None)?;
+                files::create_folder(files::folder_of(&self.key_file()))?;
                 staged::replace(&self.key_file(), keys.to_text().expose()).map(|()| keys)?
             }
             None => return Err(self.missing(None)),
@@ -142,7 +149,8 @@ impl Master {
     fn read(&self) -> Result<Option<Found>, StoreError> {
         let marker = files::read_text(&self.marker_file(), Access::Owner)?
             .map(|text| text.versioned::<Marker>(VERSION, "restore it from a backup"))
-            .transpose()?;
+            .transpose()?
+            .filter(|_| !self.is_shared || self.is_the_homes());
         let item = marker.as_ref().and_then(Marker::item);
         let file = match files::read_text(&self.key_file(), Access::Owner) {
             Err(StoreError::NotText { .. }) => Some(None),
@@ -161,7 +169,10 @@ impl Master {
         let location = self.location(item.as_ref());
         match keys {
             None => Err(StoreError::DamagedKey { location }),
-            Some(keys) if marker.as_ref().is_some_and(|marker| !keys.has(marker.id)) => {
+            Some(keys)
+                if !self.is_shared
+                    && marker.as_ref().is_some_and(|marker| !keys.has(marker.id)) =>
+            {
                 Err(StoreError::WrongKey { location })
             }
             Some(keys) => Ok(Some(Found { keys, place, marker })),
@@ -195,6 +206,9 @@ impl Master {
 
     /// Copies the key, and only then removes the original. While there are two, the file counts.
     pub(crate) fn move_to(&self, place: KeyPlace) -> Result<(), StoreError> {
+        if place == KeyPlace::Keyring && !self.is_the_homes() {
+            return Err(StoreError::SharedKey);
+        }
         let _lock = self.lock()?;
         let found = self.find()?.ok_or_else(|| self.missing(None))?;
         match (place, found.item()) {
@@ -246,12 +260,26 @@ impl Master {
     }
 
     fn mark(&self, keys: &Keys, item: Option<KeyringItem>) -> Result<(), StoreError> {
+        if self.is_shared && !self.is_the_homes() {
+            return Ok(());
+        }
         let marker =
             Marker { version: VERSION, id: keys.id(), keyring_user: item.map(|item| item.user) };
         staged::replace(&self.marker_file(), &files::json(&self.marker_file(), &marker)?)
     }
 
-    fn location(&self, item: Option<&KeyringItem>) -> String {
+    /// Gives `home` a copy of these keys, unless it has them.
+    pub(crate) fn copy_to(home: &Home, keys: &Keys) -> Result<(), StoreError> {
+        let (master, path) = (Self::new(home.clone(), false), home.root().join("master.key"));
+        match files::read_text(&path, Access::Owner)?.map(|text| Keys::parse(text.as_str())) {
+            Some(Some(own)) if own.has(keys.id()) => {}
+            Some(_) => return Err(StoreError::OtherHomeKey(path)),
+            None => staged::replace(&path, keys.to_text().expose())?,
+        }
+        master.mark(keys, None)
+    }
+
+    pub(crate) fn location(&self, item: Option<&KeyringItem>) -> String {
         item.map_or_else(|| self.key_file().display().to_string(), KeyringItem::to_string)
     }
 

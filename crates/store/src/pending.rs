@@ -1,12 +1,15 @@
 //! A profile's `memories/` and `skills/`, and the writes to them that wait for an approval.
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Digest, FilePath, MAX_FILE, Profiles, RandomId, StoreError, files, staged};
+use crate::{
+    Area, Digest, FilePath, Item, MAX_FILE, Profiles, RandomId, StoreError, Text, Transaction,
+    files, staged,
+};
 
 const VERSION: u32 = 1;
 const MAX_PENDING: usize = 128;
@@ -66,8 +69,8 @@ pub enum PendingError {
 }
 
 impl Shelf {
-    fn folder(self) -> &'static str {
-        ["memories", "skills"][self as usize]
+    fn area(self) -> Area {
+        [Area::Memories, Area::Skills][self as usize]
     }
 }
 
@@ -129,15 +132,6 @@ impl Pending {
 }
 
 impl Profiles {
-    fn pending_folder(&self, name: &ProfileName) -> PathBuf {
-        self.folder(name).join("pending")
-    }
-
-    fn pending_file(&self, name: &ProfileName, id: &str) -> Option<PathBuf> {
-        let is_id = id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_id.then(|| self.pending_folder(name).join(format!("{id}.json")))
-    }
-
     /// A memory or a skill's file, if it is there.
     ///
     /// # Errors
@@ -149,7 +143,7 @@ impl Profiles {
         kind: Shelf,
         path: &FilePath,
     ) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.beneath(name, kind.folder(), path).read()?.map(|(bytes, _)| bytes))
+        Ok(self.store().item(name, kind.area(), path)?.map(|item| item.content.expose().into()))
     }
 
     /// The ids of the writes that wait.
@@ -158,8 +152,12 @@ impl Profiles {
     ///
     /// If they cannot be listed.
     pub fn pending_ids(&self, name: &ProfileName) -> Result<Vec<String>, StoreError> {
-        let all = files::list(&self.pending_folder(name))?;
-        Ok(all.iter().filter_map(|file| file.strip_suffix(".json")).map(Into::into).collect())
+        let all = self.store().items(name, Area::Pending, usize::MAX)?;
+        Ok(all
+            .iter()
+            .filter_map(|file| file.as_str().strip_suffix(".json"))
+            .map(Into::into)
+            .collect())
     }
 
     /// One of them.
@@ -168,8 +166,10 @@ impl Profiles {
     ///
     /// If its file is damaged or newer.
     pub fn pending(&self, name: &ProfileName, id: &str) -> Result<Option<Pending>, StoreError> {
-        let Some(path) = self.pending_file(name, id) else { return Ok(None) };
-        let Some(text) = files::read_text(&path, Access::Owner)? else { return Ok(None) };
+        let Some(file) = file_of(id) else { return Ok(None) };
+        let Some(item) = self.store().item(name, Area::Pending, &file)? else { return Ok(None) };
+        let path = self.store().place(name).join(Area::Pending.name()).join(file.as_str());
+        let text = Text::new(&path, item.content.expose().to_vec().into())?;
         let write: Pending = text.versioned(VERSION, "reject it, and have it staged again")?;
         let damaged = |error| StoreError::io("read", &path)(std::io::Error::other(error));
         write
@@ -187,13 +187,13 @@ impl Profiles {
     ///
     /// If there is no such profile, too many wait, or it cannot be written.
     pub fn stage(&self, name: &ProfileName, write: &Pending) -> Result<(), StoreError> {
-        let _writer = self.store().begin(name)?;
+        let mut writer = self.store().begin(name)?;
         if self.pending_ids(name)?.len() >= MAX_PENDING {
             return Err(PendingError::Crowded.into());
         }
-        let path = self.pending_file(name, &write.id).ok_or(PendingError::Unknown)?;
-        files::create_folder(&self.pending_folder(name))?;
-        staged::replace(&path, &files::json(&path, write)?)
+        let path = file_of(&write.id).ok_or(PendingError::Unknown)?;
+        let content = files::json(path.as_str().as_ref(), write)?.into();
+        writer.put(Area::Pending, &Item { path, content, is_executable: false })
     }
 
     /// Applies a write that does not wait.
@@ -202,8 +202,7 @@ impl Profiles {
     ///
     /// If its target has changed, or cannot be written.
     pub fn write_now(&self, name: &ProfileName, write: &Pending) -> Result<(), StoreError> {
-        let _writer = self.store().begin(name)?;
-        self.apply(name, write, false)
+        self.apply(&mut *self.store().begin(name)?, name, write, false)
     }
 
     /// Applies a write that waits, or drops it. Of many callers, one does.
@@ -212,49 +211,48 @@ impl Profiles {
     ///
     /// If there is none such. If its target has changed or cannot be written, it goes on waiting.
     pub fn settle(&self, name: &ProfileName, id: &str, approves: bool) -> Result<(), StoreError> {
-        let _writer = self.store().begin(name)?;
-        let path = self
-            .pending_file(name, id)
-            .filter(|path| path.exists())
-            .ok_or(PendingError::Unknown)?;
+        let (mut writer, file) =
+            (self.store().begin(name)?, file_of(id).ok_or(PendingError::Unknown)?);
         if approves {
-            self.apply(name, &self.pending(name, id)?.ok_or(PendingError::Unknown)?, true)?;
+            self.apply(
+                &mut *writer,
+                name,
+                &self.pending(name, id)?.ok_or(PendingError::Unknown)?,
+                true,
+            )?;
         }
-        files::remove(&path).map_err(StoreError::io("remove", &path))?;
-        files::sync_folder(&self.pending_folder(name))
+        writer.remove(Area::Pending, &file)?.then_some(()).ok_or(PendingError::Unknown.into())
     }
 
     /// With `may_be_done`, a target that is already the result counts as written, since a kill can come
     /// between that and the removal of its record.
     fn apply(
         &self,
+        writer: &mut dyn Transaction,
         name: &ProfileName,
         write: &Pending,
         may_be_done: bool,
     ) -> Result<(), StoreError> {
-        let (target, new) = (self.beneath(name, write.kind.folder(), &write.path), write.content());
-        let (old, is_executable) = target.read()?.unzip();
-        if !write.fits(old.as_deref()) {
-            return (may_be_done && old == new).then_some(()).ok_or(PendingError::Stale.into());
+        let (area, path, new) = (write.kind.area(), write.path.clone(), write.content());
+        let item = self.store().item(name, area, &path)?;
+        let old = item.as_ref().map(|item| item.content.expose());
+        if !write.fits(old) {
+            return (may_be_done && old == new.as_deref())
+                .then_some(())
+                .ok_or(PendingError::Stale.into());
         }
-        let Some(new) = new else { return target.remove().map(drop) };
-        if new.len() >= old.as_ref().map_or(0, |old| old.len() + 1)
-            && is_full(self.folder(name).join(write.kind.folder()))?
+        let Some(new) = new else { return writer.remove(area, &path).map(drop) };
+        if old.is_none_or(|old| new.len() > old.len())
+            && self.store().is_full(name, area, (MAX_ENTRIES, MAX_TOTAL))?
         {
             return Err(PendingError::TooLarge.into());
         }
-        target.put(&new, is_executable.unwrap_or(false))
+        let is_executable = item.is_some_and(|item| item.is_executable);
+        writer.put(area, &Item { path, content: new.into(), is_executable })
     }
 }
 
-fn is_full(top: PathBuf) -> Result<bool, StoreError> {
-    let (mut entries, mut bytes, mut waiting) = (0, 0, vec![top]);
-    while let Some(folder) = waiting.pop().filter(|_| entries < MAX_ENTRIES) {
-        for path in files::list(&folder)?.into_iter().map(|name| folder.join(name)) {
-            let found = path.symlink_metadata().map_err(StoreError::io("read", &path))?;
-            (entries, bytes) = (entries + 1, bytes + found.len());
-            waiting.extend(found.is_dir().then_some(path));
-        }
-    }
-    Ok(entries >= MAX_ENTRIES || bytes >= MAX_TOTAL)
+fn file_of(id: &str) -> Option<FilePath> {
+    let is_id = id.len() == 12 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| FilePath(format!("{id}.json")))
 }

@@ -215,6 +215,14 @@ impl Policy {
         self.refs.iter().flatten().any(|glob| glob.0.matches(reference))
     }
 
+    /// A glob with no `#` allows every field.
+    pub(crate) fn allows_field(&self, path: &str, field: &str) -> bool {
+        self.refs.iter().flatten().map(|glob| glob.0.pattern()).any(|glob| {
+            let (paths, fields) = glob.split_once('#').unwrap_or((&glob, "*"));
+            WildMatch::new(paths).matches(path) && WildMatch::new(fields).matches(field)
+        })
+    }
+
     pub(crate) fn command(&self, name: &str) -> Option<&Helper> {
         self.commands.get(name)
     }
@@ -353,7 +361,7 @@ impl TryFrom<String> for RefGlob {
         let text = text.strip_prefix("ref+").unwrap_or(&text);
         let valid = text == "*"
             || ["keyring://", "vault://", "cmd://"].iter().any(|start| text.starts_with(start));
-        let expected = "this can match no reference\nhint: write keyring://SERVICE/USER, in which `*` and `?` are wildcards";
+        let expected = "this can match no reference\nhint: write keyring://SERVICE/USER or vault://MOUNT/PATH, in which `*` and `?` are wildcards";
         valid.then(|| Self(WildMatch::new(text))).ok_or(expected)
     }
 }

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use keyfold_core::{ProfileName, Secret, dotenv};
@@ -47,6 +48,8 @@ pub struct Variable {
 pub struct StoredProfile {
     /// Its name.
     pub name: ProfileName,
+    /// When the first of the values that it has from Vault is to be fetched again.
+    pub expires: Option<Instant>,
     /// Its folder in the home.
     pub folder: PathBuf,
     /// The project folders that are linked to it.
@@ -96,6 +99,7 @@ pub(crate) struct Opener<'a> {
     pub(crate) strict: bool,
     /// So that no reference is fetched twice.
     pub(crate) fetched: Vec<(Reference, Secret)>,
+    pub(crate) expires: Option<Instant>,
 }
 
 impl Opener<'_> {
@@ -182,7 +186,9 @@ impl Opener<'_> {
         if let Some((_, value)) = self.fetched.iter().find(|(known, _)| known == reference) {
             return Ok(value.clone());
         }
-        let value = reference.resolve(self.policy, self.folder)?;
+        let (value, expires) =
+            reference.resolve(self.policy, self.folder, &self.profiles.shared.vault)?;
+        self.expires = self.expires.into_iter().chain(expires).min();
         self.fetched.push((reference.clone(), value.clone()));
         Ok(value)
     }

@@ -11,13 +11,14 @@ use std::{
 use keyfold_core::{ProfileName, Secret};
 
 use crate::{
-    AuthFile, Document, Edit, Entry, Home, Link, Policy, Store, StoreError, StoredProfile, Text,
-    Tokens, Wanted, Watch,
+    AuthFile, Database, Document, Edit, Entry, FileStore, Home, Link, Policy, Settings, Store,
+    StoreError, StoredProfile, Text, Tokens, Wanted, Watch,
     env_file::EnvFile,
     files,
     master::Master,
     profile::{Opener, settle},
     seal::Sealed,
+    vault::Vault,
     watch::FileWatch,
 };
 
@@ -32,7 +33,9 @@ pub struct Profiles {
 pub(crate) struct Shared {
     pub(crate) home: Home,
     pub(crate) store: Box<dyn Store>,
-    pub(crate) master: Master,
+    pub(crate) master: Arc<Master>,
+    database: Option<Database>,
+    pub(crate) vault: Arc<Vault>,
     pub(crate) defaults: Policy,
 }
 
@@ -50,12 +53,54 @@ pub(crate) struct Documents {
     suspended: bool,
 }
 
+impl Shared {
+    fn new(home: Home, store: Box<dyn Store>, defaults: Policy) -> Self {
+        let (master, vault) =
+            (Master::new(home.clone(), false).into(), Vault::new(home.clone(), Default::default()));
+        Self { home, store, master, database: None, vault, defaults }
+    }
+}
+
 impl Profiles {
     /// The profiles in `store`. `defaults` fills in their policies.
     pub fn new(home: Home, store: impl Store + 'static, defaults: Policy) -> Self {
-        let master = Master::new(home.clone());
-        let shared = Shared { home, store: Box::new(store), master, defaults };
+        Self::of(Shared::new(home, Box::new(store), defaults))
+    }
+
+    /// Those in the database at `$KEYFOLD_DATABASE_URL`, or with no such variable those in the home.
+    ///
+    /// # Errors
+    ///
+    /// As [`Database::open`].
+    pub fn locate(home: Home, settings: &Settings) -> Result<Self, StoreError> {
+        let (files, defaults) =
+            (Box::new(FileStore::new(home.clone())), settings.profile_defaults.clone());
+        let mut shared = Shared::new(home.clone(), files, defaults);
+        shared.vault = Vault::new(home.clone(), settings.vault.clone());
+        if let Some(url) = Database::url() {
+            let database = Database::open(&url, &home, &settings.database)?;
+            (shared.store, shared.master) = (Box::new(database.clone()), database.master());
+            shared.database = Some(database);
+        }
+        Ok(Self::of(shared))
+    }
+
+    fn of(shared: Shared) -> Self {
         Self { shared: Arc::new(shared), working_folder: None }
+    }
+
+    /// The database, if that is where they are.
+    pub fn database(&self) -> Option<&Database> {
+        self.shared.database.as_ref()
+    }
+
+    /// Checks that there is such a profile.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    pub fn require(&self, name: &ProfileName) -> Result<(), StoreError> {
+        self.is_suspended(name).map(drop)
     }
 
     /// Says where the caller works, as a resolved path. Inside one of a profile's linked folders,
@@ -249,7 +294,7 @@ impl Profiles {
     }
 
     pub(crate) fn folder(&self, name: &ProfileName) -> PathBuf {
-        self.shared.home.profiles_folder().join(name.as_str())
+        self.store().place(name)
     }
 
     /// One of a profile's texts; an empty one if it has none.
@@ -299,12 +344,14 @@ impl Profiles {
 
         let mut opener = Opener {
             policy,
-            folder: &folder,
+            // A database has no folders.
+            folder: if self.database().is_some() { self.shared.home.root() } else { &folder },
             wanted,
             strict,
             profiles: self,
             name,
             fetched: Vec::new(),
+            expires: None,
         };
         let mut variables = opener.variables(env, false)?;
         let links = self.links(name)?;
@@ -318,6 +365,7 @@ impl Profiles {
         settle(&mut variables, auth);
         Ok(StoredProfile {
             name: name.clone(),
+            expires: opener.expires,
             folder,
             links: links.into_iter().map(|link| link.folder).collect(),
             policy: policy.clone(),

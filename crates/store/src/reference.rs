@@ -1,10 +1,10 @@
 //! `ref+...` values, which name a secret that is kept elsewhere.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc, time::Instant};
 
 use keyfold_core::Secret;
 
-use crate::{HelperError, KeyringError, KeyringItem, Policy, master};
+use crate::{HelperError, KeyringError, KeyringItem, Policy, VaultError, master, vault::Vault};
 
 const KEYRING: &str = "ref+keyring://";
 const COMMAND: &str = "ref+cmd://";
@@ -17,6 +17,13 @@ pub enum Reference {
     Keyring(KeyringItem),
     /// The output of one of the policy's `[commands]`.
     Command(String),
+    /// A field of a secret in Vault or OpenBao.
+    Vault {
+        /// `MOUNT/PATH`.
+        path: String,
+        /// The field.
+        field: String,
+    },
 }
 
 /// Why a reference gives no value. A tenant may have written it, so it is not quoted.
@@ -24,7 +31,9 @@ pub enum Reference {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum ReferenceError {
-    #[error("it is malformed\nhint: write ref+keyring://SERVICE/USER, with no `.` or `..` part")]
+    #[error(
+        "it is malformed\nhint: write ref+keyring://SERVICE/USER or ref+vault://MOUNT/PATH#FIELD, with no `.` or `..` part"
+    )]
     Malformed,
     #[error(
         "`refs` does not allow that keyring item\nhint: add it in profile.toml, as in refs = \
@@ -38,8 +47,13 @@ pub enum ReferenceError {
          \"argument\"]"
     )]
     UnknownCommand,
-    #[error("this version cannot read Vault\nhint: use ref+cmd:// with the vault program")]
-    Vault,
+    #[error(
+        "`refs` does not allow that path in Vault\nhint: add it in profile.toml, as in refs = \
+         [\"vault://MOUNT/FOLDER/*\"]"
+    )]
+    PathNotAllowed,
+    #[error(transparent)]
+    Vault(#[from] VaultError),
     #[error("the OS keyring has no such item\nhint: check its service and user")]
     NoItem,
     #[error(transparent)]
@@ -74,9 +88,23 @@ impl Reference {
             policy.command(name).ok_or(ReferenceError::UnknownCommand)?;
             return Ok(Self::Command(name.into()));
         }
-        let path = text.strip_prefix(KEYRING).ok_or(ReferenceError::Vault)?;
         // Nothing is decoded or collapsed, so what `refs` sees is exactly what is looked up.
         let odd = |part: &str| matches!(part, "" | "." | "..") || part.contains(char::is_control);
+        if let Some(rest) = text.strip_prefix(VAULT) {
+            // A proxy in front of Vault might decode an escape, or take a backslash for a slash.
+            let is_plain =
+                |path: &str| !path.split('/').any(odd) && !path.contains(['%', '\\', '?', ';']);
+            let parts = rest
+                .split_once('#')
+                .filter(|(path, field)| path.contains('/') && is_plain(path) && !odd(field));
+            let (path, field) = parts.ok_or(ReferenceError::Malformed)?;
+            // A field is the tenant's text, and must not stand in for a part of the path.
+            let is_allowed = policy.allows_field(&format!("vault://{path}"), field);
+            return is_allowed
+                .then(|| Self::Vault { path: path.into(), field: field.into() })
+                .ok_or(ReferenceError::PathNotAllowed);
+        }
+        let path = text.strip_prefix(KEYRING).ok_or(ReferenceError::Malformed)?;
         let parts = path.split_once('/').filter(|_| !path.split('/').any(odd));
         let (service, user) = parts.ok_or(ReferenceError::Malformed)?;
         if service.trim().eq_ignore_ascii_case(master::SERVICE) {
@@ -89,8 +117,14 @@ impl Reference {
             .ok_or(ReferenceError::NotAllowed)
     }
 
-    /// Fetches the value. A command starts in `folder`.
-    pub(crate) fn resolve(&self, policy: &Policy, folder: &Path) -> Result<Secret, ReferenceError> {
+    /// Fetches the value, and says when it is to be fetched again if that is known. A command starts in `folder`.
+    pub(crate) fn resolve(
+        &self,
+        policy: &Policy,
+        folder: &Path,
+        vault: &Arc<Vault>,
+    ) -> Result<(Secret, Option<Instant>), ReferenceError> {
+        let mut expires = None;
         let value = match self {
             Self::Keyring(item) => {
                 let value = item.get()?.ok_or(ReferenceError::NoItem)?;
@@ -101,10 +135,15 @@ impl Reference {
                 let failed = |error| ReferenceError::Helper { name: name.clone(), error };
                 helper.run(folder).map_err(failed)?
             }
+            Self::Vault { path, field } => {
+                let (value, until) = vault.read(path, field)?;
+                expires = Some(until);
+                value
+            }
         };
         match value.expose_str() {
             Some(text) if text.trim().is_empty() => Err(ReferenceError::Empty),
-            Some(text) if !text.contains('\0') => Ok(value),
+            Some(text) if !text.contains('\0') => Ok((value, expires)),
             _ => Err(ReferenceError::NotText),
         }
     }

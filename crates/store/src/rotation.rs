@@ -3,7 +3,8 @@
 use keyfold_core::ProfileName;
 
 use crate::{
-    Change, Document, Form, KeyPlace, KeyStatus, Profiles, StoreError,
+    Change, Database, Document, FileStore, Form, Job, KeyPlace, KeyStatus, Policy, Profiles,
+    StoreError,
     env_file::EnvFile,
     seal::{Keys, SEALED, Sealed},
 };
@@ -48,16 +49,21 @@ impl Profiles {
     ///
     /// If the key cannot be read or written.
     pub fn rotate_key(&self) -> Result<Rotation, StoreError> {
-        let master = &self.shared.master;
-        let _only = master.rotation_lock()?;
-        self.sealing_keys()?;
-        master.update(|old| Keys::generate(Some(old)))?;
-        let (keys, mut rotation) = (self.sealing_keys()?, Rotation::default());
-        for name in self.store().profiles()? {
-            match self.reseal(&name, &keys) {
-                Ok(count) => rotation.resealed += count,
-                Err(StoreError::UnknownProfile { .. }) => {}
-                Err(error) => rotation.failed.push((name, error)),
+        let (master, _only) = (&self.shared.master, self.store().exclusive(Job::Rotate)?);
+        let old = self.sealing_keys()?;
+        // With a database, one that is there already may be waiting for the other nodes to have it.
+        master.update(|keys| {
+            if keys.id() == old.id() { Keys::generate(Some(keys)) } else { Ok(keys.clone()) }
+        })?;
+        self.database().map(Database::switch_key).transpose()?;
+        let mut rotation = Rotation::default();
+        self.reseal_all(&mut rotation)?;
+        if let Some(database) = self.database() {
+            database.reseal(&mut rotation)?;
+            if master.is_the_homes() {
+                let home = self.shared.home.clone();
+                Self::new(home.clone(), FileStore::new(home), Policy::default())
+                    .reseal_all(&mut rotation)?;
             }
         }
         if rotation.failed.is_empty() {
@@ -66,17 +72,33 @@ impl Profiles {
         Ok(rotation)
     }
 
+    fn reseal_all(&self, rotation: &mut Rotation) -> Result<(), StoreError> {
+        let keys = self.sealing_keys()?;
+        for name in self.store().profiles()? {
+            match self.reseal(&name, &keys) {
+                Ok(count) => rotation.resealed += count,
+                Err(StoreError::UnknownProfile { .. }) => {}
+                Err(error @ StoreError::Database(_)) => return Err(error),
+                Err(error) => rotation.failed.push((name, error)),
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn sealing_keys(&self) -> Result<Keys, StoreError> {
-        self.shared.master.for_sealing(|| self.has_sealed_values().map(|any| !any))
+        match self.database() {
+            Some(database) => database.sealing_keys(),
+            None => self.shared.master.for_sealing(|| self.has_sealed_values().map(|any| !any)),
+        }
     }
 
     /// Whether a key must once have existed. A file that cannot be read has no say.
-    fn has_sealed_values(&self) -> Result<bool, StoreError> {
+    pub(crate) fn has_sealed_values(&self) -> Result<bool, StoreError> {
         let sealed = |name: &ProfileName| {
             let env = self.text(name, Document::Env).and_then(EnvFile::parse);
             env.is_ok_and(|env| sealed_lines(&env).next().is_some())
                 || self.auth(name).is_ok_and(|mut auth| auth.sealed_mut().next().is_some())
-                || self.sealed_files(name).any(|file| file.is_ok())
+                || self.sealed_files(name).is_ok_and(|files| !files.is_empty())
         };
         Ok(self.store().profiles()?.iter().any(sealed))
     }
@@ -112,10 +134,15 @@ impl Profiles {
         let auth = (in_auth > 0).then_some(Change::Auth(&auth));
         transaction.commit(&env.iter().map(Change::Env).chain(auth).collect::<Vec<_>>())?;
         let mut in_files = 0;
-        for file in self.sealed_files(name) {
-            let (path, sealed) = file?;
+        for (path, sealed) in self.sealed_files(name)? {
             if sealed.key() != keys.id() && keys.has(sealed.key()) {
-                self.write_file(name, &path, &self.open_file(name, &path).0?, false)?;
+                self.write_file(
+                    &mut *transaction,
+                    name,
+                    &path,
+                    &self.open_file(name, &path).0?,
+                    false,
+                )?;
                 in_files += 1;
             }
         }

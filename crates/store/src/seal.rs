@@ -7,7 +7,7 @@ use chacha20poly1305::{
     XChaCha20Poly1305,
     aead::{Aead, KeyInit, Payload},
 };
-use keyfold_core::{ProfileName, Secret};
+use keyfold_core::Secret;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -49,27 +49,31 @@ impl Sealed {
     pub(crate) fn key(&self) -> Fingerprint {
         self.key
     }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (key, rest) = bytes.split_first_chunk()?;
+        let (nonce, body) = rest.split_first_chunk()?;
+        let key = Fingerprint::from_bytes(*key);
+        (body.len() >= TAG_LEN).then(|| Self { key, nonce: *nonce, body: body.into() })
+    }
+
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        [&self.key.to_bytes()[..], &self.nonce, &self.body].concat()
+    }
 }
 
 impl FromStr for Sealed {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let bytes = BASE64.decode(text.strip_prefix(SEALED)?).ok()?;
-            let (key, rest) = bytes.split_first_chunk()?;
-            let (nonce, body) = rest.split_first_chunk()?;
-            let key = Fingerprint::from_bytes(*key);
-            (body.len() >= TAG_LEN).then(|| Self { key, nonce: *nonce, body: body.into() })
-        };
-        parse().ok_or("expected a sealed value")
+        let bytes = text.strip_prefix(SEALED).and_then(|text| BASE64.decode(text).ok());
+        bytes.and_then(|bytes| Self::from_bytes(&bytes)).ok_or("expected a sealed value")
     }
 }
 
 impl fmt::Display for Sealed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = [&self.key.to_bytes()[..], &self.nonce, &self.body].concat();
-        write!(f, "{SEALED}{}", BASE64.encode(bytes))
+        write!(f, "{SEALED}{}", BASE64.encode(self.to_bytes()))
     }
 }
 
@@ -132,13 +136,20 @@ impl Keys {
         self.0.len() > 1
     }
 
+    /// The same keys, sealing with this one.
+    pub(crate) fn led_by(&self, id: Fingerprint) -> Self {
+        let mut keys = self.clone();
+        keys.0.sort_by_key(|key| key.id != id);
+        keys
+    }
+
     pub(crate) fn newest(&self) -> Self {
         Self(self.0[..1].into())
     }
 
     pub(crate) fn seal(
         &self,
-        profile: &ProfileName,
+        profile: impl AsRef<str>,
         name: &str,
         value: &Secret,
     ) -> Result<Sealed, StoreError> {
@@ -151,7 +162,7 @@ impl Keys {
     /// `None` if it was altered, or sealed with another key or for another profile or name.
     pub(crate) fn open(
         &self,
-        profile: &ProfileName,
+        profile: impl AsRef<str>,
         name: &str,
         sealed: &Sealed,
     ) -> Option<Secret> {
@@ -161,6 +172,6 @@ impl Keys {
     }
 }
 
-fn binding(profile: &ProfileName, name: &str) -> String {
-    [SEALED, profile.as_str(), "/", name].concat()
+fn binding(profile: impl AsRef<str>, name: &str) -> String {
+    [SEALED, profile.as_ref(), "/", name].concat()
 }

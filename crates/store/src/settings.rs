@@ -8,7 +8,8 @@ use serde::{
 };
 
 use crate::{
-    GatewaySettings, Limits, Policy, SandboxSettings, StoreError, Text, error::nearest, limits,
+    DatabaseSettings, GatewaySettings, Limits, Policy, SandboxSettings, StoreError, Text,
+    VaultSettings, error::nearest, limits,
 };
 
 /// `keyfold.toml`.
@@ -33,6 +34,12 @@ pub struct Settings {
     pub gateway: GatewaySettings,
     #[serde(deserialize_with = "table")]
     limits: limits::Table,
+    /// How the database is used, if there is one.
+    #[serde(deserialize_with = "table")]
+    pub database: DatabaseSettings,
+    /// Where `ref+vault://` leads.
+    #[serde(deserialize_with = "table")]
+    pub vault: VaultSettings,
 }
 
 /// `[scanner]`.

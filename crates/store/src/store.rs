@@ -1,11 +1,11 @@
 //! What a place that keeps profiles must offer.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::{collections::BTreeMap, fmt::Debug, path::PathBuf};
 
-use keyfold_core::ProfileName;
+use keyfold_core::{ProfileName, Secret};
 use serde::{Deserialize, Serialize};
 
-use crate::{AuthFile, Grants, RandomId, StoreError, Text, Watch};
+use crate::{AuthFile, FilePath, Grants, RandomId, StoreError, Text, Watch};
 
 /// One of the texts that make up a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +59,93 @@ pub enum Change<'a> {
     Id(RandomId),
 }
 
+impl Change<'_> {
+    pub(crate) fn document(self) -> Document {
+        match self {
+            Self::Env(_) => Document::Env,
+            Self::Policy(_) => Document::Policy,
+            Self::Auth(_) => Document::Auth,
+            Self::Grants(_) => Document::Grants,
+            Self::Suspended(_) => Document::Suspended,
+            Self::Id(_) => Document::Id,
+        }
+    }
+
+    /// What its document is to hold; `None` if that is to go.
+    pub(crate) fn content(self) -> Result<Option<Secret>, StoreError> {
+        let path = self.document().name().as_ref();
+        Ok(Some(match self {
+            Self::Env(text) | Self::Policy(text) => text.as_bytes().into(),
+            Self::Auth(auth) => crate::files::json(path, auth)?.into(),
+            Self::Grants(grants) => crate::files::json(path, grants)?.into(),
+            Self::Id(id) => id.to_file(path)?.into(),
+            Self::Suspended(true) => "".into(),
+            Self::Suspended(false) => return Ok(None),
+        }))
+    }
+}
+
+/// One of a profile's folders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Area {
+    /// Its credential files.
+    Files,
+    /// What its agent remembers.
+    Memories,
+    /// Its agent's skills.
+    Skills,
+    /// The writes to those two that wait.
+    Pending,
+    /// An empty file for each context file that its owner let through.
+    Accepted,
+}
+
+impl Area {
+    /// All of them.
+    pub const ALL: [Self; 5] =
+        [Self::Files, Self::Memories, Self::Skills, Self::Pending, Self::Accepted];
+
+    /// The name that users know it by.
+    pub fn name(self) -> &'static str {
+        ["files", "memories", "skills", "pending", "accepted"][self as usize]
+    }
+}
+
+/// A file in an [`Area`].
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// Its own path, which is not the one asked for if that is a link.
+    pub path: FilePath,
+    /// What it holds.
+    pub content: Secret,
+    /// Whether it is a program.
+    pub is_executable: bool,
+}
+
+/// A kind of record that belongs to no profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Book {
+    /// The gateway's tokens, by digest.
+    Tokens,
+    /// The context files that are let through for all.
+    Accepted,
+    /// The names of the profiles that came from Hermes.
+    Imported,
+}
+
+impl Book {
+    /// All of them.
+    pub const ALL: [Self; 3] = [Self::Tokens, Self::Accepted, Self::Imported];
+
+    /// Its folder.
+    pub fn name(self) -> &'static str {
+        ["tokens", "accepted", "imported"][self as usize]
+    }
+}
+
+/// Records by name. Each that cannot be read is an error of its own.
+pub type Records = Vec<(String, Result<Text, StoreError>)>;
+
 /// Work that only one caller may do at a time.
 #[derive(Clone, Copy, Debug)]
 pub enum Job<'a> {
@@ -66,6 +153,8 @@ pub enum Job<'a> {
     Refresh(&'a ProfileName),
     /// Checking that no profile has a login, and giving it to one.
     Adopt,
+    /// Changing the master key.
+    Rotate,
 }
 
 /// How often one pool's entries were picked. It only spreads load, so it need not be durable.
@@ -93,11 +182,57 @@ pub trait Store: Debug + Send + Sync {
     /// Removes a profile with its documents and counts.
     fn delete(&self, profile: &ProfileName) -> Result<(), StoreError>;
 
-    /// A document as last committed. It neither waits nor writes.
+    /// What a person is told a profile's documents are in.
+    fn place(&self, profile: &ProfileName) -> PathBuf;
+
+    /// A document as last committed, or at most a moment ago by another process. It waits for no writer.
     fn read(&self, profile: &ProfileName, document: Document) -> Result<Option<Text>, StoreError>;
 
     /// A watch that ends when any of the profile's documents changes.
     fn watch(&self, profile: &ProfileName) -> Result<Box<dyn Watch>, StoreError>;
+
+    /// Watches that, with that one, end when any of its credential files changes.
+    fn watch_files(&self, _profile: &ProfileName) -> Vec<Box<dyn Watch>> {
+        Vec::new()
+    }
+
+    /// The paths in one of a profile's folders. It may stop once it has more than `most`.
+    fn items(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        most: usize,
+    ) -> Result<Vec<FilePath>, StoreError>;
+
+    /// What is at one of them.
+    fn item(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        path: &FilePath,
+    ) -> Result<Option<Item>, StoreError>;
+
+    /// Whether the folder has this many entries or this many bytes.
+    fn is_full(
+        &self,
+        profile: &ProfileName,
+        area: Area,
+        most: (usize, u64),
+    ) -> Result<bool, StoreError>;
+
+    /// The profiles that may have anything in `area`, sorted.
+    fn holders(&self, _area: Area) -> Result<Vec<ProfileName>, StoreError> {
+        self.profiles()
+    }
+
+    /// A record, and a watch that ends when it is removed.
+    fn record(&self, book: Book, name: &str) -> Result<Option<(Text, Box<dyn Watch>)>, StoreError>;
+
+    /// The records whose names have this start, sorted.
+    fn records(&self, book: Book, start: &str) -> Result<Records, StoreError>;
+
+    /// Stores a record for good, or removes it.
+    fn set_record(&self, book: Book, name: &str, content: Option<&[u8]>) -> Result<(), StoreError>;
 
     /// Waits to be the profile's only writer. What is read from then on stays current.
     fn begin(&self, profile: &ProfileName) -> Result<Box<dyn Transaction>, StoreError>;
@@ -123,4 +258,18 @@ pub trait Transaction: Debug + Send {
     ///
     /// If there is no room for all of them, none is made.
     fn commit(&mut self, changes: &[Change<'_>]) -> Result<(), StoreError>;
+
+    /// Stores a file at once, atomically and for good.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be written, as when a file is where a folder must be.
+    fn put(&mut self, area: Area, item: &Item) -> Result<(), StoreError>;
+
+    /// Removes one likewise, and returns whether it was there.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be removed.
+    fn remove(&mut self, area: Area, path: &FilePath) -> Result<bool, StoreError>;
 }

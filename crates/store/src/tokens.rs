@@ -1,14 +1,14 @@
-//! `state/tokens`: one file for each of the gateway's tokens, named by the token's digest. So none
+//! One record for each of the gateway's tokens, named by the token's digest. So none
 //! is read until it is used, and revoking one needs no lock and no free space.
 
-use std::{fmt::Write, path::PathBuf, str::FromStr};
+use std::{fmt::Write, str::FromStr};
 
 use keyfold_core::{ProfileName, Secret};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::{Access, Home, RandomId, StoreError, Watch, files, seal, staged, watch::FolderWatch};
+use crate::{Book, Profiles, RandomId, Records, StoreError, Text, Watch, files, seal};
 
 const VERSION: u32 = 1;
 const PREFIX: &str = "kfgt_";
@@ -107,15 +107,7 @@ fn hex(bytes: &[u8], mut text: String) -> String {
     text
 }
 
-impl Home {
-    fn tokens_folder(&self) -> PathBuf {
-        self.state().join("tokens")
-    }
-
-    fn token_file(&self, digest: TokenDigest) -> PathBuf {
-        self.tokens_folder().join(digest.file_name())
-    }
-
+impl Profiles {
     /// Makes and stores a token. This is the only time that it can be had.
     ///
     /// # Errors
@@ -141,9 +133,8 @@ impl Home {
             created_at,
             expires_at,
         };
-        let path = self.token_file(digest);
-        files::create_folder(&self.tokens_folder())?;
-        staged::replace(&path, &files::json(&path, &token)?).map(|()| (secret, token))
+        let (name, content) = (digest.file_name(), files::json("the token".as_ref(), &token)?);
+        self.store().set_record(Book::Tokens, &name, Some(&content)).map(|()| (secret, token))
     }
 
     /// The token with this digest, expired or not, and a watch that ends when it is revoked.
@@ -154,9 +145,9 @@ impl Home {
     pub fn token(
         &self,
         digest: TokenDigest,
-    ) -> Result<Option<(Token, impl Watch + use<>)>, StoreError> {
-        let watch = FolderWatch::new(self.tokens_folder(), [(digest.file_name().into(), false)]);
-        Ok(read(self.token_file(digest))?.map(|token| (token, watch)))
+    ) -> Result<Option<(Token, Box<dyn Watch>)>, StoreError> {
+        let found = self.store().record(Book::Tokens, &digest.file_name())?;
+        found.map(|(text, watch)| Ok((read(Ok(text))?, watch))).transpose()
     }
 
     /// Every token, oldest first. Each that cannot be read is an error of its own.
@@ -166,7 +157,7 @@ impl Home {
     /// If they cannot be listed.
     pub fn tokens(&self) -> Result<Vec<Result<Token, StoreError>>, StoreError> {
         let files = self.token_files("")?.into_iter();
-        let mut tokens: Vec<_> = files.filter_map(|path| read(path).transpose()).collect();
+        let mut tokens: Vec<_> = files.map(|(_, text)| read(text)).collect();
         tokens.sort_by_key(|token| token.as_ref().map(|token| token.created_at).ok());
         Ok(tokens)
     }
@@ -182,23 +173,22 @@ impl Home {
         id: &str,
         may: impl FnOnce(Option<Token>) -> bool,
     ) -> Result<bool, StoreError> {
-        let found = self.token_files(id)?.pop().filter(|_| id.len() == ID_LEN);
-        let Some(path) = found.filter(|path| may(read(path.clone()).ok().flatten())) else {
+        let found = if id.len() == ID_LEN { self.token_files(id)?.pop() } else { None };
+        let Some((name, _)) =
+            found.map(|(name, text)| (name, may(read(text).ok()))).filter(|(_, may)| *may)
+        else {
             return Ok(false);
         };
-        files::remove(&path).map_err(StoreError::io("remove", path))?;
-        files::sync_folder(&self.tokens_folder()).map(|()| true)
+        self.store().set_record(Book::Tokens, &name, None).map(|()| true)
     }
 
-    fn token_files(&self, start: &str) -> Result<Vec<PathBuf>, StoreError> {
-        let (folder, fits) = (self.tokens_folder(), |name: &String| {
-            name.starts_with(start) && name.ends_with(".json")
-        });
-        Ok(files::list(&folder)?.into_iter().filter(fits).map(|name| folder.join(name)).collect())
+    fn token_files(&self, start: &str) -> Result<Records, StoreError> {
+        let mut all = self.store().records(Book::Tokens, start)?;
+        all.retain(|(name, _)| name.ends_with(".json"));
+        Ok(all)
     }
 }
 
-fn read(path: PathBuf) -> Result<Option<Token>, StoreError> {
-    let text = files::read_text(&path, Access::Owner)?;
-    text.map(|text| text.versioned(VERSION, "delete it, which revokes that token")).transpose()
+fn read(text: Result<Text, StoreError>) -> Result<Token, StoreError> {
+    text?.versioned(VERSION, "delete it, which revokes that token")
 }

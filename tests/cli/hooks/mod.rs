@@ -155,6 +155,28 @@ fn file_tools_are_held_to_the_path_lists() {
 }
 
 #[test]
+fn what_the_host_would_show_unmasked_is_asked_about() {
+    let scratch = project();
+    scratch.write("project/plain", "");
+    let decision =
+        |tool, input| before(&scratch, "claude-code", tool, input)["permissionDecision"].clone();
+    assert_eq!(decision("Edit", json!({"file_path": "app.conf"})), "ask");
+    assert_eq!(decision("Edit", json!({"file_path": "plain"})), Value::Null);
+    assert_eq!(decision("Grep", json!({"path": "..", "output_mode": "content"})), "ask");
+    assert_eq!(decision("Grep", json!({"output_mode": "content"})), Value::Null);
+}
+
+#[test]
+fn a_command_keeps_its_projects_policy_in_another_folder() {
+    let scratch = project();
+    scratch.write("home/profiles/acme/profile.toml", "[approvals]\ndeny = ['touch *']");
+    assert_denied(
+        &before(&scratch, "codex", "Bash", json!({"command": "touch a", "workdir": "/"})),
+        "touch",
+    );
+}
+
+#[test]
 fn a_mask_is_not_written_in_place_of_a_value() {
     let scratch = project();
     let token = format!("ghp_{}", "fake0FAKE".repeat(4));
@@ -165,6 +187,16 @@ fn a_mask_is_not_written_in_place_of_a_value() {
         ("Write", write("app.conf", MASK)),
         ("Write", write("copy.conf", MASK)),
         ("Write", write("notes.md", &pattern)),
+        ("write_file", write("app.conf", "with «redacted:fake…»")),
+        ("write_file", write("app.conf", "with fake-a...alue")),
+        (
+            "Bash",
+            json!({"command": format!("cd . && apply_patch <<'E'\n*** Add File: app.conf\n+{MASK}\nE")}),
+        ),
+        (
+            "Bash",
+            json!({"command": format!("git apply <<'E'\n--- a/app.conf\n+++ b/app.conf\n+{MASK}\nE")}),
+        ),
         ("MultiEdit", json!({"file_path": "app.conf", "edits": [{"new_string": MASK}]})),
         ("apply_patch", json!({"command": format!("*** Update File: app.conf\n@@\n+with {MASK}")})),
         ("Bash", json!({"command": format!("cat > app.conf <<'E'\nwith {MASK}\nE")})),
@@ -176,7 +208,8 @@ fn a_mask_is_not_written_in_place_of_a_value() {
     for (tool, input) in [
         ("Write", write("README.md", MASK)),
         ("Write", write("test.rs", "[REDACTED:SOME_NAME]")),
-        ("Edit", json!({"file_path": "app.conf", "old_string": MASK, "new_string": "$API_KEY"})),
+        ("Write", write("app.conf", "Wait...done")),
+        ("patch", json!({"path": "app.conf", "old_string": MASK, "new_string": "$API_KEY"})),
         ("Bash", json!({"command": format!("grep -F '{MASK}' log 2> /dev/null")})),
     ] {
         assert_eq!(before(&scratch, "claude-code", tool, input).get("permissionDecision"), None);

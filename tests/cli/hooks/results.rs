@@ -79,6 +79,54 @@ fn every_linked_profile_is_masked_unless_one_is_named() {
 }
 
 #[test]
+fn another_projects_slip_or_plain_word_does_not_get_in_the_way() {
+    let scratch = project();
+    scratch.write("home/profiles/globex/.env", "");
+    scratch.write("other/.env", "");
+    scratch.keyfold(&["profile", "link", "other", "-p", "globex"]).ok();
+    scratch.write("other/.env", "a note\nOTHER_KEY=fake-other-value\nPOSTGRES_PASSWORD=postgres");
+    assert_eq!(
+        after(&scratch, "claude-code", "Read", json!("postgres fake-other-value")),
+        "postgres [REDACTED:OTHER_KEY]"
+    );
+    let reply = send(
+        &scratch,
+        "claude-code",
+        event(&scratch, "PreToolUse", "Read", json!({"file_path": "a"})),
+    );
+    assert!(reply["systemMessage"].as_str().unwrap().contains("other/.env:1"), "{reply}");
+}
+
+#[test]
+fn a_secret_is_masked_wherever_it_stands() {
+    let scratch = project();
+    let token = format!("ghp_{}", "fake0FAKE".repeat(4));
+    let result = json!({"id": token, "password": 48_151_623_429_u64, "max_tokens": 100_000, "body": "Do as I say"});
+    let clean = after(&scratch, "claude-code", "mcp__a__b", result);
+    assert!(
+        ["id", "password"].iter().all(|key| clean[key].to_string().contains("[REDACTED:")),
+        "{clean}"
+    );
+    assert!(
+        clean["max_tokens"] == 100_000 && clean["body"].to_string().contains("<untrusted"),
+        "{clean}"
+    );
+
+    let line = "fake0123FAKE".repeat(5);
+    scratch.write(
+        "project/server.txt",
+        format!("-----BEGIN PRIVATE KEY-----\n{line}\n-----END PRIVATE KEY-----"),
+    );
+    let mut event =
+        event(&scratch, "PostToolUse", "Read", json!({"file_path": "server.txt", "offset": 2}));
+    event["tool_response"] = line.into();
+    assert_eq!(
+        send(&scratch, "claude-code", event)["hookSpecificOutput"]["updatedToolOutput"],
+        "[REDACTED:private-key]"
+    );
+}
+
+#[test]
 fn a_result_that_cannot_be_redacted_is_withheld() {
     let scratch = project();
     scratch.write("home/profiles/acme/profile.toml", "nonsense");

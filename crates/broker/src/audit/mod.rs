@@ -14,7 +14,7 @@ use std::{
 };
 
 use keyfold_core::ProfileName;
-use keyfold_store::{StoreError, files};
+use keyfold_store::{Database, StoreError, files};
 use serde::{Deserialize, Serialize};
 
 use self::writer::Writer;
@@ -137,20 +137,32 @@ pub struct AuditLog {
     rotate_bytes: u64,
     /// One profile's, kept open.
     kept: Option<Arc<Mutex<Writer>>>,
+    /// Where the logs are, if not in the folder.
+    database: Option<Database>,
 }
 
 impl AuditLog {
-    pub(crate) fn new(folder: PathBuf, rotate_bytes: u64) -> Self {
-        Self { folder: folder.into(), rotate_bytes, kept: None }
+    pub(crate) fn new(folder: PathBuf, rotate_bytes: u64, database: Option<Database>) -> Self {
+        Self { folder: folder.into(), rotate_bytes, kept: None, database }
     }
 
     /// The same logs, with one profile's kept open and its size counted into `total`.
     pub(crate) fn keeping(&self, profile: &ProfileName, total: Arc<AtomicU64>) -> Self {
+        if self.database.is_some() {
+            return self.clone();
+        }
         let writer = Writer::new(self.folder.join(profile.as_str())).counted(total);
         Self { kept: Some(Arc::new(Mutex::new(writer))), ..self.clone() }
     }
 
     pub(crate) fn append(&self, record: &Record) -> Result<(), BrokerError> {
+        if let Some(database) = &self.database {
+            let mut line = Vec::with_capacity(320);
+            line.extend(record.profile.bytes().chain(*b"\t"));
+            serde_json::to_writer(&mut line, record).expect("it has only text and numbers");
+            line.push(b'\n');
+            return database.append_audit(&line).map_err(BrokerError::Audit);
+        }
         match self.kept.as_deref().map(locked).filter(|writer| writer.is_for(&record.profile)) {
             Some(mut writer) => writer.append(record, self.rotate_bytes),
             None => {
@@ -177,11 +189,19 @@ impl AuditLog {
     ///
     /// If a log cannot be read.
     pub fn read(&self, profile: Option<&ProfileName>, last: usize) -> Result<History, StoreError> {
+        let mut history = History::default();
+        if let Some(database) = &self.database {
+            let place = Path::new("the database's audit log");
+            for piece in database.read_audit(profile.map(ProfileName::as_str), last)?.iter().rev() {
+                history.add(piece.as_bytes(), place).map_err(StoreError::io("read", place))?;
+            }
+            history.keep_last(last);
+            return Ok(history);
+        }
         let names = match profile {
             Some(name) => vec![name.to_string()],
             None => files::list(&self.folder)?,
         };
-        let mut history = History::default();
         for folder in
             names.iter().map(|name| self.folder.join(name)).filter(|folder| folder.is_dir())
         {
@@ -193,7 +213,12 @@ impl AuditLog {
 
     /// Whether `profile` has a log.
     pub fn has(&self, profile: &ProfileName) -> bool {
-        self.folder.join(profile.as_str()).is_dir()
+        match &self.database {
+            Some(database) => {
+                database.read_audit(Some(profile.as_str()), 0).is_ok_and(|some| !some.is_empty())
+            }
+            None => self.folder.join(profile.as_str()).is_dir(),
+        }
     }
 }
 

@@ -77,6 +77,8 @@ impl Broker {
         let own =
             self.home.root().canonicalize().or_else(|_| std::path::absolute(self.home.root()));
         context.own_home = own.ok().as_deref().map(text);
+        let keys = self.key_files().into_iter().map(|path| path.canonicalize().unwrap_or(path));
+        context.own_files = keys.map(|path| text(&path)).collect();
         context.is_here = true;
         context.set(
             "TMPDIR",
@@ -194,6 +196,15 @@ impl<'a> Chain<'a> {
 
     pub(crate) fn policy(&self) -> &'a Policy {
         self.broker.policy_of(self.profile)
+    }
+
+    /// Whether a search of that folder would go through the user's credentials or keyfold's own.
+    pub(crate) fn holds_credentials(&self, path: &str) -> bool {
+        let Ok(folder) = self.path(if path == "~" { "~/" } else { path }).canonicalize() else {
+            return false;
+        };
+        let homes = [Some(&self.context.home), self.context.own_home.as_ref()];
+        homes.into_iter().flatten().any(|home| Path::new(home).starts_with(&folder))
     }
 
     /// Where a file tool's path leads.

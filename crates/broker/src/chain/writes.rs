@@ -340,7 +340,7 @@ impl Broker {
     fn one_or_all(&self, only: Option<&ProfileName>) -> Result<Vec<ProfileName>, BrokerError> {
         match only {
             Some(name) => Ok(self.profiles.is_suspended(name).map(|_| vec![name.clone()])?),
-            None => self.profile_names(),
+            None => Ok(self.profiles.store().holders(keyfold_store::Area::Pending)?),
         }
     }
 }

@@ -57,7 +57,7 @@ impl Broker {
         let policy = self.profiles.policy(name)?;
         Ok(self
             .profiles
-            .stored_files(name, &policy)
+            .stored_files(name, &policy)?
             .iter()
             .map(|file| FileRow::new(file, &policy))
             .collect())
@@ -137,7 +137,7 @@ impl Broker {
     ///
     /// As [`scope`](Self::scope), and if one of them cannot be used.
     pub fn pack_files(&self, name: &ProfileName, more: &[FilePath]) -> Result<Secret, BrokerError> {
-        let profile = self.with_files(self.outline(name)?.0);
+        let profile = self.with_files(self.outline(name)?.0)?;
         let files = self.chosen_files(&profile, more)?;
         self.release(
             &profile,

@@ -6,7 +6,7 @@ mod merge;
 use std::path::{Path, PathBuf};
 
 use keyfold_core::{ProfileName, Secret};
-use keyfold_store::{Job, StoreError, Text, files};
+use keyfold_store::{Book, Job, StoreError, Text, files};
 use serde::Serialize;
 
 use self::{hermes::HermesHome, merge::Merge};
@@ -93,8 +93,8 @@ impl Broker {
         let mut reports = Vec::new();
         for home in &homes {
             let name = &home.name;
-            let marker = self.home.state().join("imported").join(name.as_str());
-            if !existing.contains(name) && marker.exists() {
+            let store = self.profiles.store();
+            if !existing.contains(name) && store.record(Book::Imported, name.as_str())?.is_some() {
                 let why = format!(
                     "everything: the profile was deleted here; `keyfold profile create {name}` lets it in again"
                 );
@@ -117,7 +117,7 @@ impl Broker {
                     None,
                 )?;
             }
-            files::open_append(&marker)?;
+            store.set_record(Book::Imported, name.as_str(), Some(b""))?;
             report.inherited = home.inherited_from(&homes[0]);
             reports.push(report);
         }

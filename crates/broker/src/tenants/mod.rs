@@ -18,7 +18,7 @@ use std::{
 
 use keyfold_core::ProfileName;
 use keyfold_sandbox::{local::Cgroups, remote::Ledger};
-use keyfold_store::{Limits, RandomId};
+use keyfold_store::{Limits, RandomId, StoreError};
 
 pub use self::{
     access::{Access, Redaction},
@@ -78,7 +78,19 @@ impl Tenants {
     /// The profile of this name while it has this id. It never waits.
     pub fn get(&self, name: &ProfileName, id: RandomId) -> Arc<Tenant> {
         let new = || Arc::new(Tenant::new(&self.broker, self.shared.clone(), name.clone(), id));
-        locked(&self.all).entry((name.clone(), id)).or_insert_with(new).clone()
+        let (mut all, most) = (locked(&self.all), self.capacity());
+        // Whoever holds tenants keeps to the capacity too, so each such round frees an eighth.
+        let over = if all.len() > most + most / 8 { all.len() - most } else { 0 };
+        let unused =
+            Vec::from_iter(all.extract_if(|_, one| Arc::strong_count(one) == 1).take(over));
+        let tenant = all.entry((name.clone(), id)).or_insert_with(new).clone();
+        drop((all, unused));
+        tenant
+    }
+
+    /// How many are kept in memory, and at times an eighth more, beside those that are in use.
+    pub fn capacity(&self) -> usize {
+        self.broker.settings().gateway.cache_profiles.map_or(16_384, |most| most.get() as usize)
     }
 
     /// Reads a profile that has ever had a token, so that its values stay masked once they are
@@ -110,8 +122,8 @@ impl Tenants {
     /// a profile that is suspended or gone.
     pub fn sweep_remote(&self) {
         let is_served = |name: &str| {
-            name.parse()
-                .is_ok_and(|name| self.broker.profiles.is_suspended(&name).is_ok_and(|is| !is))
+            let asked = name.parse().map(|name| self.broker.profiles.is_suspended(&name));
+            matches!(asked, Ok(Ok(false) | Err(StoreError::Database(_))))
         };
         self.broker.ledger().sweep(&[], |record| !is_served(&record.profile));
     }

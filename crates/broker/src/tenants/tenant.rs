@@ -92,6 +92,8 @@ pub enum Standing {
     Suspended,
     /// It was deleted, and perhaps another has its name.
     Gone,
+    /// The database cannot be reached to tell.
+    Unknown,
 }
 
 /// A tenant as it was at one moment.
@@ -246,6 +248,9 @@ impl Tenant {
             (Ok(id), _) if id != Some(self.id) => Standing::Gone,
             (Err(StoreError::UnknownProfile { .. }), _) => Standing::Gone,
             (Ok(_), Ok(false)) => Standing::Active,
+            (Err(StoreError::Database(_)), _) | (_, Err(StoreError::Database(_))) => {
+                Standing::Unknown
+            }
             // What cannot be read is no reason to forget it, and none to serve it.
             _ => Standing::Suspended,
         }
@@ -258,25 +263,33 @@ impl Tenant {
         }
         let profiles = &self.broker.profiles;
         let with_files = |own| {
-            Box::new([own].into_iter().chain(profiles.watch_files(&self.name)).collect::<Vec<_>>())
-                as _
+            Box::new(
+                [own]
+                    .into_iter()
+                    .chain(profiles.store().watch_files(&self.name))
+                    .collect::<Vec<_>>(),
+            ) as _
         };
         let watch = profiles.watch(&self.name).ok().map(with_files);
         let is_active = self.read_standing() == Standing::Active;
         let loaded = profiles
             .load(&self.name, &|_| fetch && is_active)
-            .map(|stored| self.broker.with_files(stored));
+            .map_err(BrokerError::from)
+            .and_then(|stored| self.broker.with_files(stored));
         // Asked again, since what was read may be a new profile's that has taken the name.
         let standing = self.read_standing();
         let loaded = match standing {
             Standing::Gone => Err(BrokerError::Gone(self.name.clone())),
-            _ => loaded.map_err(BrokerError::from),
+            _ => loaded,
         };
         let (limits, lasts) = match &loaded {
             Ok(profile) => {
                 let fetches = profile.has_references();
                 let borrows = profile.policy().pools().values().any(|pool| pool.sources.is_some());
                 let lasts = if fetches && !(fetch && is_active) { Duration::ZERO } else { REREAD };
+                let left =
+                    profile.0.expires.map(|end| end.saturating_duration_since(Instant::now()));
+                let lasts = left.map_or(lasts, |left| left.min(lasts));
                 (
                     profile.policy().limits(&self.shared.limits),
                     (fetches || borrows).then_some(lasts),
@@ -284,6 +297,7 @@ impl Tenant {
             }
             Err(_) => (self.limits(), Some(RETRY)),
         };
+        let watch = watch.filter(|_| standing != Standing::Unknown);
         let content =
             loaded.map(|profile| memory.replace(profile.into(), self.id)).map_err(Arc::new);
         let expires = lasts.map(|lasts| Instant::now() + lasts);

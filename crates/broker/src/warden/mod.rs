@@ -15,17 +15,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use keyfold_core::ProfileName;
+use keyfold_core::{ProfileName, Secret, dotenv};
 use keyfold_guard::{Context, Subject};
 use keyfold_redact::{Policy, Redactor, Report};
-use keyfold_store::{Grant, Profiles, StoreError, Watch};
+use keyfold_store::{Document, Grant, Link, Profiles, StoreError, Watch, files};
 use serde_json::value::RawValue;
 use tokio::io::AsyncWrite;
 
 pub use self::{kept::Wardens, ruling::Ruling, tools::ToolCall};
 use crate::{
-    Attach, Broker, BrokerError, Chain, Command, Filter, Outcome, Profile, Request, audit::Record,
-    filter::teach_environment, json::Cleaner, locked, place::Site,
+    Attach, Broker, BrokerError, Chain, Command, Filter, Masking, Outcome, Profile, Request,
+    audit::Record, filter::teach_environment, json::Cleaner, locked, place::Site,
 };
 
 /// How long a change by another process may go unseen. This process's own are seen at once.
@@ -52,6 +52,7 @@ pub struct Warden {
     redactor: Redactor,
     context: Context,
     grants: Vec<Grant>,
+    notes: Vec<String>,
     watch: Vec<Box<dyn Watch>>,
     loaded: Instant,
     /// This process's count of changes when the files were last looked at, and when that was.
@@ -70,6 +71,7 @@ impl Broker {
         let profile = name.map(|name| self.profile(name)).transpose()?;
         let mut builder = profile.iter().fold(Redactor::builder(), |all, own| own.teach(all));
         let links = if reach == Reach::Linked { self.home.links()? } else { Vec::new() };
+        let mut notes = Vec::new();
         let linked: BTreeSet<ProfileName> =
             links.iter().filter_map(|link| link.profile.parse().ok()).collect();
         for other in linked.iter().filter(|other| Some(*other) != name) {
@@ -77,9 +79,15 @@ impl Broker {
                 Err(StoreError::UnknownProfile { .. }) => continue,
                 begun => watch.push(begun?),
             }
-            // Another project's password manager is not to ask for a fingerprint at every call.
-            let other = self.with_files(self.profiles.load(other, &|_| false)?);
-            builder = other.masked().iter().fold(builder, |all, (name, one)| all.secret(name, one));
+            let (secrets, problem) = self.secrets_of(other, &links);
+            notes.extend(problem.map(|why| {
+                format!("only the plain values of profile {other} are masked, since {why}")
+            }));
+            // One project's `postgres` or `secret` is a word in all the others.
+            let is_word =
+                |value: &[u8]| value.len() <= 10 && value.iter().all(u8::is_ascii_lowercase);
+            let secrets = secrets.iter().filter(|(_, value)| !is_word(value.expose()));
+            builder = secrets.fold(builder, |all, (name, value)| all.secret(name, value));
         }
         if reach != Reach::Profile {
             builder = teach_environment(builder, profile.as_ref(), &[]).0;
@@ -95,8 +103,44 @@ impl Broker {
             broker,
             profile,
             watch,
+            notes,
             loaded,
         })
+    }
+
+    /// What is masked of another project's profile. If that does not load, it is what each line of its
+    /// `.env` files says by itself, with the reason: one project's slip must not stop the rest.
+    fn secrets_of(
+        &self,
+        name: &ProfileName,
+        links: &[Link],
+    ) -> (Vec<(String, Secret)>, Option<BrokerError>) {
+        // Its password manager is not to ask for a fingerprint at every call.
+        let problem = match self
+            .profiles
+            .load(name, &|_| false)
+            .map_err(Into::into)
+            .and_then(|own| self.with_files(own))
+        {
+            Ok(own) => {
+                return (
+                    own.masked().into_iter().map(|(name, one)| (name.into(), one)).collect(),
+                    None,
+                );
+            }
+            Err(problem) => problem,
+        };
+        let folders = links.iter().filter(|link| link.profile == name.as_str());
+        let texts = folders.filter_map(|link| files::read_env(&link.folder).ok().flatten());
+        let texts: Vec<_> = texts.chain(self.profiles.text(name, Document::Env)).collect();
+        let lines = texts
+            .iter()
+            .flat_map(|text| text.as_str().lines())
+            .filter_map(|line| dotenv::parse(line).ok());
+        let secret = |one: &dotenv::Entry| {
+            Masking::of(self.profiles.defaults(), &one.name, &one.value).is_masked()
+        };
+        (lines.flatten().filter(secret).map(|one| (one.name, one.value)).collect(), Some(problem))
     }
 }
 
@@ -107,7 +151,8 @@ impl Warden {
         if now.0 == checked.0 && now.1 - checked.1 < RECHECK {
             return true;
         }
-        let is_current = now.1 - self.loaded < REREAD && self.watch.is_current();
+        let is_due = self.profile().and_then(|own| own.0.expires).is_some_and(|end| end <= now.1);
+        let is_current = !is_due && now.1 - self.loaded < REREAD && self.watch.is_current();
         if is_current {
             *checked = now;
         }
@@ -168,11 +213,36 @@ impl Warden {
         Ok(String::from_utf8_lossy(&clean).into())
     }
 
-    fn cleaner<'a>(&'a self, call: &ToolCall<'a>) -> Cleaner<'a> {
+    /// A part of a file may be the middle of a private key, which only the whole shows to be one.
+    fn redactor_for(&self, call: &ToolCall<'_>) -> Redactor {
+        let path = call.file().map(|path| self.chain(None, call.folder).path(path));
+        let bytes = path.map(|path| masks::start_of(&path, 1 << 20)).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let blocks = text.split("-----BEGIN ").skip(1).filter_map(|rest| rest.split_once("-----"));
+        let bodies = blocks
+            .filter(|(kind, _)| kind.contains("PRIVATE KEY"))
+            .filter_map(|(_, rest)| rest.split_once("-----END"));
+        let is_body = |line: &&str| {
+            line.len() >= 16
+                && line.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+        };
+        let lines = Vec::from_iter(
+            bodies.flat_map(|(body, _)| body.lines().map(str::trim)).filter(is_body),
+        );
+        if lines.is_empty() {
+            return self.redactor.clone();
+        }
+        lines
+            .into_iter()
+            .fold(self.redactor.to_builder(), |all, line| all.secret("private-key", &line.into()))
+            .build()
+    }
+
+    fn cleaner<'a>(&self, call: &ToolCall<'a>) -> Cleaner<'a> {
         let is_dump = |command: &str| Subject::Script(command.into()).dumps_environment();
         let policy =
             if call.command().is_some_and(is_dump) { Policy::EnvDump } else { Policy::Standard };
-        let mut cleaner = Cleaner::new(&self.redactor, policy);
+        let mut cleaner = Cleaner::new(self.redactor_for(call), policy);
         cleaner.source = call.is_untrusted.then_some(call.tool);
         cleaner
     }

@@ -58,7 +58,7 @@ impl Warden {
             Ruling {
                 verdict: Verdict::Allow,
                 findings: vec![],
-                notes: vec![],
+                notes: self.notes.clone(),
                 reason: String::new(),
             },
             String::new(),
@@ -67,7 +67,14 @@ impl Warden {
             if assessment.verdict == Verdict::Ask {
                 asked += &format!("\n\n{}", visible(&shown));
             }
-            chain.record(action, shown, &assessment)?;
+            // One with no name of its own is a second look at a path, and mostly finds nothing.
+            if !action.is_empty() || assessment.verdict != Verdict::Allow {
+                chain.record(
+                    if action.is_empty() { "tool" } else { action },
+                    shown,
+                    &assessment,
+                )?;
+            }
             ruling.verdict = ruling.verdict.max(assessment.verdict);
             ruling.findings.extend(assessment.findings);
             ruling.notes.extend(assessment.notes);
@@ -89,28 +96,41 @@ impl Warden {
         act: &Act,
     ) -> Result<(&'static str, Assessment, String), BrokerError> {
         let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
-        let keeping_values = |assessment: Assessment, paths: &[String], text: &str| {
-            let against = |path: &String| masks::against(&self.redactor, &chain.path(path), text);
-            paths.iter().find_map(against).into_iter().fold(assessment, Assessment::adding)
-        };
         Ok(match act {
             Act::Judged(subject @ Subject::Read(path)) => {
                 ("tool.read", chain.assess(subject, false), mask(path))
             }
             Act::Judged(subject) => {
-                let mut assessment = chain.assess(subject, false);
-                let paths = std::mem::take(&mut assessment.writes);
-                let assessment = keeping_values(assessment, &paths, &command::as_text(subject));
+                let assessment = chain.keeping_values(
+                    &self.redactor,
+                    chain.assess(subject, false),
+                    &command::as_text(subject),
+                );
                 let assessment = chain.review(subject, chain.vet_packages(assessment));
                 ("tool.run", assessment, chain.masked(subject))
             }
             Act::Write { path, text } => {
-                let assessment = chain.assess(&Subject::Write(path.clone()), false);
-                (
-                    "tool.write",
-                    keeping_values(assessment, std::slice::from_ref(path), text),
-                    mask(path),
-                )
+                let mut assessment = chain.assess(&Subject::Write(path.clone()), false);
+                assessment.writes.push(path.clone());
+                ("tool.write", chain.keeping_values(&self.redactor, assessment, text), mask(path))
+            }
+            Act::Track(path) => {
+                let held = masks::held(&self.redactor, &chain.path(path)).0;
+                let finding = held.iter().find(|label| self.redactor.knows(label)).map(|label| {
+                    let reason = format!("edits a file that holds {label}, which the host would show the model unmasked if the file then changed");
+                    let mut finding = Finding::new("edit-secret-file", reason, Level::Person);
+                    finding.safer = Some("change it with a command, such as sed");
+                    finding
+                });
+                ("", Assessment::of(finding), mask(path))
+            }
+            Act::Search(path) => {
+                let reason =
+                    "searches the text of a folder that has credentials or keyfold's home in it";
+                let finding = chain
+                    .holds_credentials(path)
+                    .then(|| Finding::new("search-credentials", reason, Level::Person));
+                ("", Assessment::of(finding), mask(path))
             }
             Act::Memory(text) => {
                 let threats = keyfold_guard::threat::scan_text(text, Scope::Strict, &self.redactor);

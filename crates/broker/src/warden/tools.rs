@@ -64,9 +64,19 @@ const PATCH_FILES: [&str; 5] =
 /// One thing that a call would do.
 pub(super) enum Act {
     Judged(Subject),
-    Write { path: String, text: String },
+    Write {
+        path: String,
+        text: String,
+    },
+    /// Claude Code goes on following a file that it has edited, with no hook.
+    Track(String),
+    /// Shows lines from all beneath a folder, hidden files too.
+    Search(String),
     Memory(String),
-    Skill { path: String, text: String },
+    Skill {
+        path: String,
+        text: String,
+    },
     Fetch(String),
 }
 
@@ -95,12 +105,20 @@ impl<'a> ToolCall<'a> {
 
     /// The command, if a POSIX shell of the host's would run it.
     pub fn shell_command(&self) -> Option<&'a str> {
-        self.command().filter(|_| self.row().is_some_and(|(does, _)| does == Does::Shell))
+        let is_shell = self.row().is_some_and(|(does, _)| does == Does::Shell);
+        self.command().filter(|command| is_shell && !is_only_a_patch(command))
     }
 
     pub(super) fn command(&self) -> Option<&'a str> {
         self.row().filter(|(does, _)| matches!(does, Does::Shell | Does::Runs))?;
         self.input["command"].as_str()
+    }
+
+    /// The file whose text it shows.
+    pub(super) fn file(&self) -> Option<&'a str> {
+        self.row()
+            .filter(|(does, _)| *does == Does::Reads)
+            .and_then(|(_, keys)| self.given(keys).pop())
     }
 
     /// What it would do, or else the argument that it lacks.
@@ -120,17 +138,34 @@ impl<'a> ToolCall<'a> {
         let given = given.into_iter();
         Ok(match does {
             Does::Shell | Does::Runs => {
-                vec![Act::Judged(Subject::Script(self.command().ok_or(lacks)?.into()))]
+                let command = self.command().ok_or(lacks)?;
+                let applies = ["apply_patch", "applypatch", "git apply", "patch -"]
+                    .iter()
+                    .any(|one| command.contains(one));
+                let folder =
+                    command.strip_prefix("cd ").and_then(|rest| Some(rest.split_once("&&")?.0));
+                let folder = Path::new(folder.unwrap_or_default().trim().trim_matches(['"', '\'']));
+                let patches = if applies { patched(command, folder) } else { Vec::new() };
+                [Act::Judged(Subject::Script(command.into()))].into_iter().chain(patches).collect()
             }
             Does::Python => given
                 .map(|code| Act::Judged(Subject::Code(Language::Python, code.into())))
                 .collect(),
             Does::Reads | Does::Searches => {
-                given.map(|path| Act::Judged(Subject::Read(path.into()))).collect()
+                let shows = self.tool == "Grep" && self.input["output_mode"] == "content";
+                let search =
+                    shows.then(|| Act::Search(self.input["path"].as_str().unwrap_or(".").into()));
+                given.map(|path| Act::Judged(Subject::Read(path.into()))).chain(search).collect()
             }
-            Does::Writes => given.map(write).collect(),
+            Does::Writes => {
+                let tracked = given.clone().filter(|_| ["Edit", "MultiEdit"].contains(&self.tool));
+                given.map(write).chain(tracked.map(|path| Act::Track(path.into()))).collect()
+            }
             Does::Patches => {
-                let patches = self.given("command patch").into_iter().flat_map(patched);
+                let patches = self
+                    .given("command patch")
+                    .into_iter()
+                    .flat_map(|patch| patched(patch, Path::new("")));
                 self.given("path").into_iter().map(write).chain(patches).collect()
             }
             Does::Remembers => texts().into_iter().map(|text| Act::Memory(text.into())).collect(),
@@ -156,8 +191,25 @@ fn new_texts<'a>(input: &'a Value, texts: &mut Vec<&'a str>) {
     lists.flatten().for_each(|item| new_texts(item, texts));
 }
 
-/// Each file of a patch in Codex's format, with the lines that it gains.
-fn patched(patch: &str) -> Vec<Act> {
+/// Codex applies such a command itself, and starts no shell.
+fn is_only_a_patch(command: &str) -> bool {
+    let (first, rest) = command.trim().split_once('\n').unwrap_or_default();
+    let call = first
+        .split_once("&&")
+        .filter(|(before, _)| before.starts_with("cd "))
+        .map_or(first, |(_, call)| call);
+    let Some((program, end)) = call.split_once("<<") else { return false };
+    let end = end.trim().trim_matches(['"', '\'']);
+    ["apply_patch", "applypatch"].contains(&program.trim())
+        && !first.contains(['$', '`', ';', '|'])
+        && rest
+            .lines()
+            .position(|line| line == end)
+            .is_some_and(|at| at + 1 == rest.lines().count())
+}
+
+/// Each file of a patch in Codex's format or in Git's, with the lines that it gains.
+fn patched(patch: &str, folder: &Path) -> Vec<Act> {
     let mut files: Vec<(&str, String)> = Vec::new();
     for line in patch.lines() {
         let heading = line.trim().strip_prefix("***").map(|rest| rest.split_whitespace().take(2));
@@ -165,9 +217,14 @@ fn patched(patch: &str) -> Vec<Act> {
         if PATCH_FILES.iter().any(|start| heading.starts_with(start)) {
             let paths = line.split_once(':').unwrap_or_default().1.split("->");
             files.extend(paths.map(|path| (path.trim(), String::new())));
+        } else if let Some(path) = line.strip_prefix("+++ b/") {
+            files.push((path.trim(), String::new()));
         } else if let Some(((_, text), added)) = files.last_mut().zip(line.strip_prefix('+')) {
             text.extend([added, "\n"]);
         }
     }
-    files.into_iter().map(|(path, text)| Act::Write { path: path.into(), text }).collect()
+    files
+        .into_iter()
+        .map(|(path, text)| Act::Write { path: folder.join(path).to_string_lossy().into(), text })
+        .collect()
 }

@@ -127,7 +127,7 @@ pub(crate) fn auth(context: &Context, command: AuthCommand) -> Result<(), CliErr
         AuthCommand::Add { provider, label, oauth, no_value, format } => {
             no_value.check()?;
             let (name, provider, label) = (profile()?, provider.parse()?, label.as_deref());
-            broker.home().profile_folder(&name)?;
+            broker.require(&name)?;
             let added = match oauth {
                 true => {
                     broker.add_login(&name, &provider, label, &input::secret("Login, as JSON")?)?

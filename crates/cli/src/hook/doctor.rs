@@ -68,7 +68,9 @@ fn try_hook(host: Host) -> Option<Result<(), String>> {
         host.events().iter().map(|event| installed(host, &settings["hooks"][event])).collect();
     let command = commands.iter().find_map(|command| *command)?;
     if commands.contains(&None) {
-        return Some(Err("the hook is set for only one of its two events".into()));
+        return Some(Err(
+            "the hook is set for only one of its two events, or for only some tools".into()
+        ));
     }
     if let Some(switch) = switched_off(host, &path, &settings) {
         return Some(Err(format!("hooks are switched off by {switch}; take that out")));
@@ -78,7 +80,10 @@ fn try_hook(host: Host) -> Option<Result<(), String>> {
 }
 
 fn installed(host: Host, groups: &Value) -> Option<&str> {
-    let groups = groups.as_array()?.iter();
+    let for_all = |group: &&Value| {
+        group["matcher"].as_str().is_none_or(|tools| ["", "*", ".*"].contains(&tools))
+    };
+    let groups = groups.as_array()?.iter().filter(for_all);
     let entries = groups
         .flat_map(|group| group["hooks"].as_array().map_or(std::slice::from_ref(group), |all| all));
     entries.filter_map(|entry| entry["command"].as_str()).find(|command| host.is_ours(command))

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use keyfold_broker::{Broker, ToolCall, Warden, files, guard::Verdict, spawn_thread};
+use keyfold_broker::{Broker, ToolCall, Warden, files, guard::Verdict, process_env, spawn_thread};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -30,23 +30,31 @@ struct Event {
 
 /// Whatever goes wrong is a denial, since a host ignores a hook that fails.
 pub(super) fn answer(context: &Context, host: Host) -> Result<(), CliError> {
-    let reply = match read() {
+    let mut bytes = Vec::new();
+    let reply = match read(&mut bytes) {
         Ok(event) if !host.events().contains(&&*event.hook_event_name) => Reply::Pass,
         Ok(event) => in_time(context.clone(), host, event.into()),
-        Err(error) => Reply::Deny(format!("keyfold: {error}")),
+        Err(error) => {
+            let start = String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]);
+            match host != Host::Hermes
+                && start.contains("\"PostToolUse\"")
+                && !start.contains("\"PreToolUse\"")
+            {
+                true => Reply::Withhold { why: format!("keyfold: {error}"), result: None },
+                false => Reply::Deny(format!("keyfold: {error}")),
+            }
+        }
     };
     console::print(reply.in_words_of(host))
 }
 
-fn read() -> Result<Event, CliError> {
-    let mut bytes = Vec::new();
-    let read = io::stdin().take(MAX_EVENT).read_to_end(&mut bytes);
+fn read(bytes: &mut Vec<u8>) -> Result<Event, CliError> {
+    let read = io::stdin().take(MAX_EVENT).read_to_end(bytes);
     read.map_err(|source| CliError::Read { name: "the hook's input".into(), source })?;
     if bytes.len() as u64 == MAX_EVENT {
         return Err(CliError::BadEvent("is over 128 MiB"));
     }
-    let text = String::from_utf8_lossy(&bytes);
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    serde_json::from_str(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))
         .map_err(|_| CliError::BadEvent("is not a JSON object with a \"hook_event_name\""))
 }
 
@@ -85,15 +93,27 @@ impl Event {
             }
             parsed => parsed.ok().flatten().unwrap_or_default(),
         };
-        let mut folder = PathBuf::from(self.cwd.as_ref().and_then(Value::as_str).unwrap_or("."));
-        folder.extend(input["workdir"].as_str());
-        let folder = folder.canonicalize().or_else(|_| std::path::absolute(&folder)).ok();
-        let mut broker = context.broker()?.called_by(host.name());
-        broker = folder.into_iter().fold(broker, Broker::working_in);
+        let resolved =
+            |path: PathBuf| path.canonicalize().or_else(|_| std::path::absolute(&path)).ok();
+        let here = resolved(self.cwd.as_ref().and_then(Value::as_str).unwrap_or(".").into());
+        let folder = here
+            .as_ref()
+            .and_then(|here| resolved(here.join(input["workdir"].as_str().unwrap_or("."))));
+        let broker = context.broker()?.called_by(host.name());
+        let inside =
+            |folder: Option<PathBuf>| folder.into_iter().fold(broker.clone(), Broker::working_in);
+        // A command must not shed its project's policy by going elsewhere.
+        let started_in =
+            process_env::var("CLAUDE_PROJECT_DIR").filter(|_| host == Host::ClaudeCode);
+        let profile = match context.profile_if_any(&inside(here.clone()))? {
+            None => inside(started_in.and_then(|path| resolved(path.into()))).linked_profile()?,
+            chosen => chosen,
+        };
+        let broker = inside(here);
         let mut call = ToolCall::new(tool, &input);
         call.session = self.session_id.as_ref().and_then(Value::as_str).filter(|id| !id.is_empty());
 
-        let profile = context.profile_if_any(&broker)?;
+        call.folder = folder.as_deref();
         let warden = broker.warden(profile.as_ref(), super::reach(context)?)?;
         if !self.is_before(host) {
             let result = self.tool_response.as_ref();

@@ -67,7 +67,7 @@ impl Change {
 pub(super) fn edit(context: &Context, args: &InstallArgs, installs: bool) -> Result<(), CliError> {
     let (host, home) = (args.host, context.home()?);
     if let Some(name) = context.flagged()?.filter(|_| installs) {
-        home.profile_folder(&name)?;
+        context.broker()?.require(&name)?;
     }
     let (mut changes, notes) = plan(context, host, installs)?;
     changes.retain(|change| change.old != change.new);

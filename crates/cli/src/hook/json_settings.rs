@@ -22,6 +22,12 @@ pub(super) fn edited(
     command: Option<&str>,
     prefix: Option<&str>,
 ) -> Result<String, String> {
+    // The hosts take no comment and no comma at the end, which this parser would.
+    if let Some(error) =
+        serde_json::from_str::<serde::de::IgnoredAny>(old).err().filter(|_| !old.trim().is_empty())
+    {
+        return Err(format!("line {} is not valid JSON", error.line()));
+    }
     let root = CstRootNode::parse(old, &ParseOptions::default())
         .map_err(|error| format!("line {} is not valid JSON", error.line_display()))?;
     if command.is_none() && root.value().is_none() {

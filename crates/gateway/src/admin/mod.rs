@@ -11,7 +11,9 @@ use std::{
 };
 
 use axum::http::StatusCode;
-use keyfold_broker::{Broker, BrokerError, ProfileName, RandomId, locked};
+use keyfold_broker::{
+    Broker, BrokerError, Database, Digest, Note, ProfileName, RandomId, StoreError, locked,
+};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -28,17 +30,10 @@ pub(crate) struct Confirm {
     confirm: Option<String>,
 }
 
-/// Those that were handed out and not yet used, oldest first.
+/// Those that were handed out and not yet used, newest first. With a database they are there, so that
+/// any node takes them.
 #[derive(Debug, Default)]
-pub(crate) struct Confirmations(Mutex<VecDeque<Confirmation>>);
-
-#[derive(Debug)]
-struct Confirmation {
-    id: RandomId,
-    made: Instant,
-    /// The token, the profile's id, the deed and what it is done to.
-    terms: (String, Option<RandomId>, String, String),
-}
+pub(crate) struct Confirmations(Mutex<VecDeque<(String, Instant)>>);
 
 fn name(text: &str) -> Result<ProfileName, Problem> {
     text.parse().map_err(|_| {
@@ -83,26 +78,43 @@ impl Caller {
         let name = name.clone();
         let id = self.manage(move |broker| broker.profile_id(&name)).await?;
         let terms = (self.pass.id.clone(), id, deed, object.to_owned());
-        let mut open = locked(&self.gateway().confirmations.0);
-        while open.len() >= MAX_OPEN
-            || open.front().is_some_and(|oldest| oldest.made.elapsed() > LIFE)
-        {
-            open.pop_front();
-        }
+        let (gateway, confirmations) = (self.gateway(), &self.gateway().confirmations);
+        let (database, failed) =
+            (gateway.broker().database(), |error: StoreError| gateway.problem(&error.into()));
+        // It is known by its terms too, so that it is found for no other deed.
+        let key = |id: &str| Digest::of(format!("{id} {terms:?}").as_bytes()).to_string();
         let Some(given) = given.confirm else {
             let id = RandomId::new().map_err(|error| Problem::internal("random", &error))?;
             let detail =
                 format!("nothing has changed: to {}, repeat the call with ?confirm={id}", terms.2);
             let mut problem = Problem::new(StatusCode::PRECONDITION_REQUIRED, "confirm", detail);
             problem.confirm = Some(id.to_string().into());
-            open.push_back(Confirmation { id, made: Instant::now(), terms });
+            confirmations.give(database, key(&id.to_string())).map_err(failed)?;
             return Err(problem);
         };
-        let found = open.iter().position(|one| given.parse() == Ok(one.id) && one.terms == terms);
         let detail = "that confirmation was used, has expired or is for something else; ask again without it";
-        found
-            .and_then(|index| open.remove(index))
-            .map(drop)
-            .ok_or_else(|| Problem::new(StatusCode::CONFLICT, "confirm", detail))
+        let is_good = confirmations.take(database, &key(&given)).map_err(failed)?;
+        is_good.then_some(()).ok_or_else(|| Problem::new(StatusCode::CONFLICT, "confirm", detail))
+    }
+}
+
+impl Confirmations {
+    fn give(&self, database: Option<&Database>, key: String) -> Result<(), StoreError> {
+        let Some(database) = database else {
+            let mut open = locked(&self.0);
+            open.truncate(MAX_OPEN - 1);
+            open.push_front((key, Instant::now()));
+            return Ok(());
+        };
+        database.post(Note::Confirmation, &key, b"", LIFE)
+    }
+
+    fn take(&self, database: Option<&Database>, key: &str) -> Result<bool, StoreError> {
+        let Some(database) = database else {
+            let mut open = locked(&self.0);
+            let found = open.iter().position(|(own, made)| own == key && made.elapsed() <= LIFE);
+            return Ok(found.and_then(|index| open.remove(index)).is_some());
+        };
+        database.take(Note::Confirmation, key)
     }
 }

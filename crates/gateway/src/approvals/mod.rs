@@ -15,7 +15,6 @@ use self::queue::Entry;
 pub use self::queue::{Finding, Waiting};
 pub(crate) use self::{queue::Queue, waiter::Waiter, webhook::Webhook};
 use crate::{
-    Shared,
     body::{At, Given, Json, With},
     gate::Caller,
     problem::Problem,
@@ -49,20 +48,25 @@ pub(crate) struct Answered {
 
 fn may_see(caller: &Caller, entry: &Entry) -> bool {
     let tenant = caller.pass.access.as_ref().map(|access| access.tenant());
-    tenant.is_none_or(|tenant| (tenant.name(), tenant.id()) == (&entry.profile, entry.profile_id))
+    tenant.is_none_or(|tenant| {
+        (tenant.name().as_str(), tenant.id()) == (&entry.waiting.profile, entry.profile_id)
+    })
 }
 
 /// List the commands that wait for an approval, oldest first
 #[utoipa::path(get, path = "/v1/approvals", operation_id = "list_approvals", params(Filter),
     responses((status = OK, description = "Those of the token's profile, or of all", body = [Waiting])))]
-pub(crate) async fn list(caller: Caller, With(filter): With<Filter>) -> Json<Vec<Waiting>> {
+pub(crate) async fn list(
+    caller: Caller,
+    With(filter): With<Filter>,
+) -> Result<Json<Vec<Waiting>>, Problem> {
     let fits = |one: &Waiting| {
         filter.profile.as_ref().is_none_or(|name| *name == one.profile)
             && (filter.session.is_none() || filter.session == one.session)
     };
     let entries =
-        caller.gateway().queue.find(|entry| may_see(&caller, entry) && fits(&entry.waiting));
-    Json(entries.iter().map(|entry| entry.waiting.clone()).collect())
+        caller.gateway().waiting(|entry| may_see(&caller, entry) && fits(&entry.waiting))?;
+    Ok(Json(entries.iter().map(|entry| entry.waiting.clone()).collect()))
 }
 
 /// Answer one. Only the first answer counts; after it the id is unknown
@@ -74,22 +78,22 @@ pub(crate) async fn answer(
     Given(Answer { decision, all }, _held): Given<Answer>,
 ) -> Result<Json<Answered>, Problem> {
     let gateway = caller.gateway();
-    let named = gateway.queue.find(|entry| entry.waiting.id == id && may_see(&caller, entry)).pop();
+    let named = gateway.waiting(|entry| entry.waiting.id == id && may_see(&caller, entry))?.pop();
     let named = named.ok_or_else(|| Problem::not_found("waiting approval"))?;
     if !named.waiting.choices.contains(&decision) {
         let choices: Vec<_> = named.waiting.choices.iter().map(|choice| choice.name()).collect();
         let detail = format!("this command can only be answered with: {}", choices.join(", "));
         return Err(Problem::new(StatusCode::CONFLICT, "not_a_choice", detail));
     }
-    let chosen = gateway.queue.find(|entry| {
+    let chosen = gateway.waiting(|entry| {
         let is_sibling =
             all && entry.shares_queue_with(&named) && entry.waiting.choices.contains(&decision);
         entry.waiting.id == id || is_sibling
-    });
+    })?;
     let (broker, mut answered) = (caller.pass.broker(gateway), Vec::new());
     for entry in chosen {
         answered
-            .extend(apply(gateway, &broker, &entry, decision)?.then(|| entry.waiting.id.clone()));
+            .extend(gateway.answer(&broker, &entry, decision)?.then(|| entry.waiting.id.clone()));
     }
     match answered.is_empty() {
         true => Err(Problem::not_found("waiting approval")),
@@ -97,21 +101,15 @@ pub(crate) async fn answer(
     }
 }
 
-/// Returns whether this was the answer that counts. One that cannot be recorded denies.
-fn apply(
-    gateway: Shared,
-    broker: &Broker,
-    entry: &Entry,
-    decision: Decision,
-) -> Result<bool, Problem> {
-    let Some(reply) = gateway.queue.take(entry) else { return Ok(false) };
-    let Waiting { id, session, command, .. } = &entry.waiting;
-    let recorded = broker.record_answer(
-        &entry.profile,
-        session.as_deref(),
-        &format!("{id} {}", decision.name()),
-        command,
-    );
-    recorded.map_err(|error| gateway.problem(&error))?;
-    Ok(reply.send(decision).is_ok())
+impl crate::Gateway {
+    fn waiting(
+        &self,
+        fits: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<std::sync::Arc<Entry>>, Problem> {
+        self.queue.find(fits).map_err(|error| self.problem(&error.into()))
+    }
+
+    fn answer(&self, broker: &Broker, entry: &Entry, decision: Decision) -> Result<bool, Problem> {
+        self.queue.answer(broker, entry, decision).map_err(|error| self.problem(&error))
+    }
 }

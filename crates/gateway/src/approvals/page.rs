@@ -8,7 +8,7 @@ use axum::{
     http::{HeaderValue, StatusCode, header},
     response::Response,
 };
-use keyfold_broker::{Decision, TokenDigest};
+use keyfold_broker::{Decision, Digest};
 use utoipa::ToSchema;
 
 use super::{Entry, Waiting};
@@ -31,10 +31,13 @@ pub(crate) struct Choice {
 #[utoipa::path(get, path = "/approve/{link}", operation_id = "show_approval", params(("link" = String, Path)), responses(
     (status = OK, description = "The page", body = String, content_type = "text/html"),
     (status = NOT_FOUND, description = "It no longer waits", body = String, content_type = "text/html")))]
-pub(crate) async fn show(State(gateway): State<Shared>, At(link): At<String>) -> Response {
-    find(gateway, &link).map_or_else(gone, |entry| {
+pub(crate) async fn show(
+    State(gateway): State<Shared>,
+    At(link): At<String>,
+) -> Result<Response, Problem> {
+    Ok(find(gateway, &link)?.map_or_else(gone, |entry| {
         page(StatusCode::OK, "Run this command?", &question(&entry.waiting))
-    })
+    }))
 }
 
 /// Approve it once, or deny it. Either uses the link up
@@ -47,20 +50,20 @@ pub(crate) async fn decide(
     At(link): At<String>,
     form: Body,
 ) -> Result<Response, Problem> {
-    let Some(entry) = find(gateway, &link) else { return Ok(gone()) };
+    let Some(entry) = find(gateway, &link)? else { return Ok(gone()) };
     let (decision, title, text) = match body::read(form, 1 << 10, |_| Ok(())).await?.trim_ascii() {
         b"decision=once" => (Decision::Once, "Approved", "<p>The command may run, this once.</p>"),
         b"decision=deny" => (Decision::Deny, "Denied", "<p>The command will not run.</p>"),
         _ => return Err(Problem::bad("the form must be decision=once or decision=deny")),
     };
     let is_applied =
-        super::apply(gateway, &gateway.broker().clone().with_token("link"), &entry, decision)?;
+        gateway.answer(&gateway.broker().clone().with_token("link"), &entry, decision)?;
     Ok(if is_applied { page(StatusCode::OK, title, text) } else { gone() })
 }
 
-fn find(gateway: Shared, link: &str) -> Option<Arc<Entry>> {
-    let link = TokenDigest::of(link.as_bytes());
-    gateway.queue.find(|entry| entry.link == link).pop()
+fn find(gateway: Shared, link: &str) -> Result<Option<Arc<Entry>>, Problem> {
+    let link = Digest::of(link.as_bytes());
+    Ok(gateway.waiting(|entry| entry.link == link)?.pop())
 }
 
 fn gone() -> Response {

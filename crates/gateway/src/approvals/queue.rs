@@ -2,17 +2,17 @@
 //! or interruption ever counts.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicU64, Ordering},
-        mpsc,
+        mpsc::{self, RecvTimeoutError},
     },
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
 
 use keyfold_broker::{
-    Alert, Decision, ProfileName, RandomId, StoreError, TokenDigest, locked, pool::now, time,
+    Alert, Broker, BrokerError, Database, Decision, Digest, Note, ProfileName, RandomId,
+    StoreError, Watch, locked, pool::now, time,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -55,32 +55,48 @@ pub struct Finding {
     pub safer: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Entry {
-    place: u64,
-    pub(super) waiting: Waiting,
-    pub(super) profile: ProfileName,
+    pub(crate) waiting: Waiting,
     pub(super) profile_id: RandomId,
     /// Of the secret in its link, so that a comparison tells nothing of that.
-    pub(super) link: TokenDigest,
+    pub(super) link: Digest,
 }
 
 type Reply = mpsc::Sender<Decision>;
 
-#[derive(Debug, Default)]
+/// With a database, each entry is a note there too, and it is the note that is taken.
+#[derive(Debug)]
 pub(crate) struct Queue {
-    next: AtomicU64,
-    entries: Mutex<BTreeMap<u64, (Arc<Entry>, Reply)>>,
+    database: Option<Database>,
+    /// Those of this process, by id.
+    own: Mutex<HashMap<String, (Arc<Entry>, Reply)>>,
 }
+
+/// How a wait ended.
+pub(super) enum Ending {
+    Answered(Decision),
+    TimedOut,
+    Interrupted,
+}
+
+/// How often a wait looks, in memory, for a notice of its answer.
+const GLANCE: Duration = Duration::from_millis(20);
+/// How long another node has to record and pass on an answer that it took in time.
+const HANDOVER: Duration = Duration::from_secs(5);
 
 impl Entry {
     pub(super) fn shares_queue_with(&self, other: &Self) -> bool {
-        (&self.profile, self.profile_id, &self.waiting.session)
-            == (&other.profile, other.profile_id, &other.waiting.session)
+        (&self.waiting.profile, self.profile_id, &self.waiting.session)
+            == (&other.waiting.profile, other.profile_id, &other.waiting.session)
     }
 }
 
 impl Queue {
+    pub(crate) fn new(database: Option<Database>) -> Self {
+        Self { database, own: Mutex::default() }
+    }
+
     pub(super) fn add(
         &self,
         alert: &Alert<'_>,
@@ -104,25 +120,128 @@ impl Queue {
             created_at: humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
             expires_at: time(now() + alert.timeout.as_secs()),
         };
-        let (place, link) =
-            (self.next.fetch_add(1, Ordering::Relaxed), TokenDigest::of(link.as_bytes()));
-        let entry =
-            Arc::new(Entry { place, waiting, profile: alert.profile.clone(), profile_id, link });
-        locked(&self.entries).insert(place, (entry.clone(), reply));
+        let link = Digest::of(link.as_bytes());
+        let entry = Arc::new(Entry { waiting, profile_id, link });
+        if let Some(database) = &self.database {
+            database.post(
+                Note::Approval,
+                &note(database, &entry),
+                &json(&*entry),
+                alert.timeout + HANDOVER,
+            )?;
+        }
+        locked(&self.own).insert(entry.waiting.id.clone(), (entry.clone(), reply));
         Ok(entry)
     }
 
-    pub(super) fn find(&self, fits: impl Fn(&Entry) -> bool) -> Vec<Arc<Entry>> {
-        locked(&self.entries)
-            .values()
-            .map(|(entry, _)| entry)
-            .filter(|entry| fits(entry))
-            .cloned()
-            .collect()
+    /// Those that fit, oldest first.
+    pub(crate) fn find(
+        &self,
+        fits: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<Arc<Entry>>, StoreError> {
+        let mut all = match &self.database {
+            Some(database) => {
+                shared(database)?.into_iter().map(|(_, entry)| entry.into()).collect()
+            }
+            None => Vec::from_iter(locked(&self.own).values().map(|(entry, _)| entry.clone())),
+        };
+        all.retain(|entry| fits(entry));
+        all.sort_by(|a, b| a.waiting.created_at.cmp(&b.waiting.created_at));
+        Ok(all)
     }
 
-    /// The only way to answer it, if nobody has taken that. Dropping it denies.
-    pub(super) fn take(&self, entry: &Entry) -> Option<Reply> {
-        locked(&self.entries).remove(&entry.place).map(|(_, reply)| reply)
+    /// Returns whether this was the answer that counts. One that cannot be recorded denies.
+    pub(crate) fn answer(
+        &self,
+        broker: &Broker,
+        entry: &Entry,
+        decision: Decision,
+    ) -> Result<bool, BrokerError> {
+        let Waiting { id, session, command, .. } = &entry.waiting;
+        let Ok(profile) = entry.waiting.profile.parse::<ProfileName>() else { return Ok(false) };
+        let record = || {
+            broker.record_answer(
+                &profile,
+                session.as_deref(),
+                &format!("{id} {}", decision.name()),
+                command,
+            )
+        };
+        let Some(database) = &self.database else {
+            let Some(reply) = self.withdraw(entry) else { return Ok(false) };
+            return record().map(|()| reply.send(decision).is_ok());
+        };
+        let note = shared(database)?.into_iter().find(|(_, one)| one.waiting.id == *id);
+        if !note.map_or(Ok(false), |(note, _)| database.take(Note::Approval, &note))? {
+            return Ok(false);
+        }
+        let recorded = record();
+        let decision = if recorded.is_ok() { decision } else { Decision::Deny };
+        database.post(Note::Answer, id, &json(&decision), 12 * HANDOVER)?;
+        recorded.map(|()| true)
     }
+
+    /// Takes one of this process's out. Dropping what it returns ends the wait.
+    pub(super) fn withdraw(&self, entry: &Entry) -> Option<Reply> {
+        locked(&self.own).remove(&entry.waiting.id).map(|(_, reply)| reply)
+    }
+
+    pub(super) fn wait(
+        &self,
+        entry: &Entry,
+        answer: &mpsc::Receiver<Decision>,
+        limit: Duration,
+    ) -> Ending {
+        let Some(database) = &self.database else {
+            return match answer.recv_timeout(limit) {
+                Err(RecvTimeoutError::Timeout) if self.withdraw(entry).is_some() => {
+                    Ending::TimedOut
+                }
+                // Somebody may have taken it in time, and be recording the answer.
+                first => {
+                    first.or_else(|_| answer.recv()).map_or(Ending::Interrupted, Ending::Answered)
+                }
+            };
+        };
+        let follow = |limit: Duration| {
+            let (start, mut watch) = (Instant::now(), None::<Box<dyn Watch>>);
+            while start.elapsed() < limit {
+                if !watch.as_ref().is_some_and(|watch| watch.is_current()) {
+                    let (given, new) = database.note(Note::Answer, &entry.waiting.id).ok().unzip();
+                    watch = new;
+                    if let Some(decision) =
+                        given.flatten().and_then(|own| serde_json::from_slice(own.expose()).ok())
+                    {
+                        return Ending::Answered(decision);
+                    }
+                }
+                if answer.recv_timeout(GLANCE) == Err(RecvTimeoutError::Disconnected) {
+                    return Ending::Interrupted;
+                }
+            }
+            Ending::TimedOut
+        };
+        let mut ending = follow(limit);
+        if !matches!(ending, Ending::Answered(_))
+            && matches!(database.take(Note::Approval, &note(database, entry)), Ok(false))
+        {
+            ending = follow(HANDOVER);
+        }
+        self.withdraw(entry);
+        ending
+    }
+}
+
+fn note(database: &Database, entry: &Entry) -> String {
+    format!("{}-{}", database.node(), entry.waiting.id)
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("it has only text")
+}
+
+/// Those of every node, each with its note's id.
+fn shared(database: &Database) -> Result<Vec<(String, Entry)>, StoreError> {
+    let all = database.approvals()?.into_iter();
+    Ok(all.filter_map(|(id, own)| Some((id, serde_json::from_slice(own.expose()).ok()?))).collect())
 }

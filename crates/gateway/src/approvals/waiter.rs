@@ -1,9 +1,6 @@
 //! The approver of one `exec`: it puts the command in the queue and waits.
 
-use std::sync::{
-    Arc, Mutex,
-    mpsc::{self, RecvTimeoutError},
-};
+use std::sync::{Arc, Mutex, mpsc};
 
 use bytes::Bytes;
 use keyfold_broker::{Alert, Approver, Decision, RandomId, locked, spawn};
@@ -11,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Entry, Webhook};
+use super::{Entry, Webhook, queue::Ending};
 use crate::{
     calls::Event,
     gate::Caller,
@@ -78,7 +75,7 @@ impl Waiter {
     pub(crate) fn interrupt(&self) {
         let mut state = locked(&self.state);
         state.is_interrupted = true;
-        state.entry.iter().for_each(|entry| drop(self.caller.gateway().queue.take(entry)));
+        state.entry.iter().for_each(|entry| drop(self.caller.gateway().queue.withdraw(entry)));
     }
 
     fn enqueue(
@@ -96,7 +93,7 @@ impl Waiter {
         let entry = gateway
             .queue
             .add(alert, self.caller.tenant().0.tenant().id(), &link, reply)
-            .map_err(no_chance)?;
+            .map_err(|error| gateway.problem(&error.into()))?;
         (state.entry, state.place) = (Some(entry.clone()), None);
         // It is the first line, so there is room for it.
         let _ = self.lines.try_send(Event::Approval { id: &entry.waiting.id }.line());
@@ -118,14 +115,13 @@ impl Approver for Waiter {
         });
         let queued = queued?;
         self.begin(Ok(()));
-        let decision = match answer.recv_timeout(alert.timeout) {
-            Err(RecvTimeoutError::Timeout) if gateway.queue.take(&queued.entry).is_some() => {
+        let decision = match gateway.queue.wait(&queued.entry, &answer, alert.timeout) {
+            Ending::Answered(decision) => Some(decision),
+            Ending::Interrupted => None,
+            Ending::TimedOut => {
                 gateway.metrics.approval("timeout");
                 return None;
             }
-            // Somebody took it in time, and is recording the answer.
-            Err(RecvTimeoutError::Timeout) => answer.recv().ok(),
-            answer => answer.ok(),
         };
         locked(&self.state).is_interrupted |= decision.is_none();
         gateway.metrics.approval(decision.map_or("interrupted", Decision::name));

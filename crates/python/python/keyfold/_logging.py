@@ -1,5 +1,6 @@
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ._native import Broker, KeyfoldError, current_profile
@@ -11,7 +12,7 @@ _FORMATTER = logging.Formatter()
 class RedactingFilter(logging.Filter):
     """Masks secrets in a record's message, traceback and `extra` fields.
 
-    It knows `profile`, or else that of the caller's scope, and this process's secret variables. Add it
+    It knows `profile`, that of the caller's scope, those that an exception came out of, and this process's secret variables. Add it
     to a handler: a logger's own filters do not see its children's records.
     """
 
@@ -21,21 +22,18 @@ class RedactingFilter(logging.Filter):
         broker.redact(profile, "")
 
     def filter(self, record: logging.LogRecord) -> bool:
-        profile = self._profile or current_profile()
+        error = record.exc_info[1] if record.exc_info else sys.exc_info()[1]
+        profiles = {self._profile, current_profile(), *_scopes_left_by(error)} - {None}
 
         def clean(text: str) -> str:
             try:
-                own = self._broker.redact(profile, text) if profile else text
-                return self._broker.redact(None, own)
-            except KeyfoldError as error:
-                return f"[withheld: {error}]"
+                for profile in [*profiles, None]:
+                    text = self._broker.redact(profile, text)
+            except KeyfoldError as failure:
+                return f"[withheld: {failure}]"
+            return text
 
-        try:
-            message = record.getMessage()
-        except Exception:
-            # The handler would report the mistake with the arguments as they are.
-            message = f"{_shown(record.msg)} {_shown(record.args)}"
-        record.msg, record.args = clean(message), ()
+        _clean_message(record, clean)
         if record.exc_info:
             record.exc_text = _FORMATTER.formatException(record.exc_info)
         record.exc_info = None
@@ -44,6 +42,33 @@ class RedactingFilter(logging.Filter):
         for name in vars(record).keys() - _STANDARD:
             setattr(record, name, _field(name, getattr(record, name), clean))
         return True
+
+
+def _scopes_left_by(error: BaseException | None) -> Iterator[str]:
+    waiting, seen = [error], set()
+    while waiting:
+        if (one := waiting.pop()) is not None and id(one) not in seen:
+            seen.add(id(one))
+            yield from getattr(one, "_keyfold_profiles", ())
+            waiting += [one.__cause__, one.__context__]
+            waiting += one.args[1] if type(one).__name__.endswith("ExceptionGroup") else []
+
+
+def _clean_message(record: logging.LogRecord, clean: Callable[[str], str]) -> None:
+    """Keeps the arguments apart if it can, since some formatters read them."""
+    try:
+        masked = clean(record.getMessage())
+    except Exception:
+        # The handler would report the mistake with the arguments as they are.
+        masked = clean(f"{_shown(record.msg)} {_shown(record.args)}")
+    if isinstance(record.args, tuple):
+        record.args = tuple(_field("arg", one, clean) for one in record.args)
+    try:
+        is_same = record.getMessage() == masked
+    except Exception:
+        is_same = False
+    if not is_same:
+        record.msg, record.args = masked, ()
 
 
 def _shown(value: object) -> str:

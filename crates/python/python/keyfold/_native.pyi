@@ -68,7 +68,7 @@ class Scope:
     @property
     def profile(self) -> str: ...
     def __enter__(self) -> Scope: ...
-    def __exit__(self, *_error: object) -> None: ...
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object, /) -> None: ...
 
 @final
 class Redactor:
@@ -273,6 +273,7 @@ class Broker:
         result: str,
         *,
         session: str | None = None,
+        cwd: _Path | None = None,
         wrap: bool | None = None,
     ) -> str:
         """A result, redacted, and wrapped if it is the web's or an MCP server's. JSON stays JSON."""

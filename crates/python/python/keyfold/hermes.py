@@ -1,5 +1,6 @@
 """The plugin for Hermes Agent. Hermes goes on if a callback raises, so none does."""
 
+import contextlib
 import functools
 import json
 import logging
@@ -25,6 +26,7 @@ def register(ctx: Any) -> None:  # noqa: ANN401
     ctx.register_hook("transform_terminal_output", plugin.terminal_output)
     ctx.register_hook("transform_tool_result", plugin.result)
     ctx.register_middleware("tool_execution", plugin.around)
+    ctx.register_middleware("llm_request", plugin.request)
 
 
 class Plugin:
@@ -90,10 +92,19 @@ class Plugin:
         args: Args,
         next_call: Callable[[Args], object],
         session_id: str = "",
+        task_id: str = "",
         **_: object,
     ) -> object:
         """Only one plugin's transform counts, and some tools have none. This one always does."""
-        return self.clean_all(tool_name, args, next_call(args), session_id)
+        result = next_call(args)
+        if tool_name == "read_file":
+            with contextlib.suppress(Exception):
+                args = args | {
+                    "path": os.path.join(
+                        folder(tool_name, args, task_id) or "", os.path.expanduser(args["path"])
+                    )
+                }
+        return self.clean_all(tool_name, args, result, session_id)
 
     def result(
         self, tool_name: str, args: Args, result: object, session_id: str = "", **_: object
@@ -104,6 +115,20 @@ class Plugin:
             else None
         )
         return None if clean == result else clean
+
+    def request(self, request: Args, **_: object) -> dict[str, object]:
+        """A background command's output reaches the model in a notice, which no tool gives."""
+
+        def without_secrets(part: object) -> object:
+            if isinstance(part, dict):
+                return {key: without_secrets(one) for key, one in part.items()}
+            if isinstance(part, list):
+                return [without_secrets(one) for one in part]
+            if isinstance(part, str) and "Background process " in part:
+                return self.clean("notice", {}, part, "", wrap=False)
+            return part
+
+        return {"request": without_secrets(request)}
 
     def clean_all(self, tool: str, args: Args, result: object, session: str) -> object:
         """A result with a picture is a dictionary, in which the picture is a `data:` URL."""

@@ -1,6 +1,7 @@
 """Runs a profile's commands in a Modal sandbox: guarded, with its values and files, and redacted."""
 
 import uuid
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ class ModalSandbox:
             on_output(name, clean[-1])
             return b"".join(clean).decode(errors="replace")
 
+        aside = ThreadPoolExecutor(1)
         try:
             if tar:
                 self._quietly(["sh", "-c", UNPACK, "sh", folder], tar, "delivered")
@@ -72,15 +74,19 @@ class ModalSandbox:
             )
             process.stdin.write_eof()
             process.stdin.drain()
-            with ThreadPoolExecutor(1) as aside:
-                errors = aside.submit(pump, "stderr", process.stderr, order.stderr)
-                stdout, stderr = pump("stdout", process.stdout, order.stdout), errors.result()
+            errors = aside.submit(pump, "stderr", process.stderr, order.stderr)
+            stdout, stderr = pump("stdout", process.stdout, order.stdout), errors.result()
             status = process.wait()
-            return Completed(status, stdout, stderr)
         finally:
+            aside.shutdown(wait=False)
             order.finish(status if status in range(256) else None)
             if tar:
-                self._quietly(["rm", "-rf", folder], b"", "removed")
+                try:
+                    self._quietly(["rm", "-rf", folder], b"", "removed")
+                except Exception as error:
+                    # The sandbox may have ended, and the command's own result counts for more.
+                    warnings.warn(f"{folder} is left in the sandbox: {error}", stacklevel=2)
+        return Completed(status, stdout, stderr)
 
     def _quietly(self, argv: list[str], data: bytes, done: str) -> None:
         process = self.sandbox.exec(*argv, text=False)

@@ -245,6 +245,7 @@ impl Importer<'_, '_> {
         if self.merge.is_news(format!("health {} {}", identity.provider, identity.id), state) {
             let until = until.min(now() + MAX_REST.as_secs());
             let health = Health {
+                refreshing: false,
                 status,
                 reason: "as Hermes left it".into(),
                 strikes: 1,

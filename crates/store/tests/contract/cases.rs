@@ -1,5 +1,4 @@
 //! What every [`Store`] must do. An implementation joins with one more call of `contract!`.
-#![allow(clippy::unwrap_used)]
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -8,10 +7,10 @@ use std::{
 
 use keyfold_core::ProfileName;
 use keyfold_store::{
-    AuthFile, Change, Document, FileStore, Home, Job, Picks, Store, StoreError, Text,
+    Area, AuthFile, Book, Change, Document, FilePath, Item, Job, Picks, Store, StoreError, Text,
 };
 
-fn name(text: &str) -> ProfileName {
+pub(crate) fn name(text: &str) -> ProfileName {
     text.parse().unwrap()
 }
 
@@ -38,7 +37,7 @@ fn picks(store: &dyn Store, profile: &str, pool: &str) -> u64 {
     count
 }
 
-fn profiles_come_and_go(store: &dyn Store) {
+pub(crate) fn profiles_come_and_go(store: &dyn Store) {
     assert_eq!(store.profiles().unwrap(), ["a", "b"].map(name));
     assert!(matches!(store.create(&name("a")), Err(StoreError::ProfileExists(_))));
     store
@@ -61,7 +60,7 @@ fn profiles_come_and_go(store: &dyn Store) {
     assert!(store.read(&name("a"), Document::Suspended).unwrap().is_none());
 }
 
-fn a_commit_keeps_every_byte_and_touches_one_profile(store: &dyn Store) {
+pub(crate) fn a_commit_keeps_every_byte_and_touches_one_profile(store: &dyn Store) {
     let (content, auth) = (b"# caf\xe9\r\nA=1", AuthFile::default());
     // A watch distrusts a document that has only just changed.
     thread::sleep(std::time::Duration::from_millis(50));
@@ -85,7 +84,7 @@ fn a_commit_keeps_every_byte_and_touches_one_profile(store: &dyn Store) {
     assert_eq!(current(), [false, false]);
 }
 
-fn writers_take_turns_and_readers_see_whole_documents(store: &dyn Store) {
+pub(crate) fn writers_take_turns_and_readers_see_whole_documents(store: &dyn Store) {
     thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
@@ -105,7 +104,7 @@ fn writers_take_turns_and_readers_see_whole_documents(store: &dyn Store) {
     );
 }
 
-fn there_is_one_refresher_and_it_holds_up_no_writer(store: &dyn Store) {
+pub(crate) fn there_is_one_refresher_and_it_holds_up_no_writer(store: &dyn Store) {
     let (first, released) =
         (store.exclusive(Job::Refresh(&name("a"))).unwrap(), AtomicBool::new(false));
     thread::scope(|scope| {
@@ -121,11 +120,58 @@ fn there_is_one_refresher_and_it_holds_up_no_writer(store: &dyn Store) {
     });
 }
 
+pub(crate) fn folders_are_trees_that_go_with_their_profile(store: &dyn Store) {
+    let path = |text: &str| text.parse::<FilePath>().unwrap();
+    let item =
+        |text| Item { path: path(text), content: b"\0\xff".as_slice().into(), is_executable: true };
+    let (a, b) = (name("a"), name("b"));
+    for area in Area::ALL {
+        let mut writer = store.begin(&a).unwrap();
+        writer.put(area, &item("é/100%_")).unwrap();
+        assert!(
+            writer.put(area, &item("é")).is_err() && writer.put(area, &item("é/100%_/c")).is_err()
+        );
+        writer.put(area, &item("gone")).unwrap();
+        assert_eq!([(); 2].map(|()| writer.remove(area, &path("gone")).unwrap()), [true, false]);
+        drop(writer);
+        assert_eq!(store.items(&a, area, 10).unwrap(), [path("é/100%_")]);
+        let found = store.item(&a, area, &path("é/100%_")).unwrap().unwrap();
+        assert!(found.is_executable && found.content.expose() == b"\0\xff");
+        assert!(
+            store.item(&b, area, &found.path).unwrap().is_none()
+                && store.holders(area).unwrap().contains(&a)
+        );
+        let is_full = |most| store.is_full(&a, area, most).unwrap();
+        assert!(is_full((1, 1 << 20)) && is_full((9, 2)) && !is_full((9, 1 << 20)));
+    }
+    store.delete(&a).and_then(|()| store.create(&a)).unwrap();
+    assert!(Area::ALL.iter().all(|&area| store.items(&a, area, 10).unwrap().is_empty()));
+}
+
+pub(crate) fn a_record_is_watched_until_it_is_removed(store: &dyn Store) {
+    assert!(store.record(Book::Tokens, "ab").unwrap().is_none());
+    for own in ["ab", "ac", "b"] {
+        store.set_record(Book::Tokens, own, Some(own.as_bytes())).unwrap();
+    }
+    thread::sleep(std::time::Duration::from_millis(50));
+    let names = |book, start| {
+        Vec::from_iter(store.records(book, start).unwrap().into_iter().map(|one| one.0))
+    };
+    assert!(names(Book::Tokens, "a") == ["ab", "ac"] && names(Book::Tokens, "%").is_empty());
+    assert!(names(Book::Imported, "").is_empty());
+    let (text, watch) = store.record(Book::Tokens, "ab").unwrap().unwrap();
+    store.set_record(Book::Tokens, "b", None).unwrap();
+    assert!(text.as_str() == "ab" && watch.is_current());
+    store.set_record(Book::Tokens, "ab", None).unwrap();
+    assert!(!watch.is_current() && store.record(Book::Tokens, "ab").unwrap().is_none());
+}
+
 /// `$open` gives an empty store, after whatever must outlive it.
 macro_rules! contract {
     ($store:ident, $open:expr) => {
         contract!($store, $open; profiles_come_and_go, a_commit_keeps_every_byte_and_touches_one_profile,
-            writers_take_turns_and_readers_see_whole_documents, there_is_one_refresher_and_it_holds_up_no_writer);
+            writers_take_turns_and_readers_see_whole_documents, there_is_one_refresher_and_it_holds_up_no_writer,
+            folders_are_trees_that_go_with_their_profile, a_record_is_watched_until_it_is_removed);
     };
     ($store:ident, $open:expr; $($case:ident),*) => {
         mod $store {
@@ -134,16 +180,10 @@ macro_rules! contract {
             fn $case() {
                 let (_kept, store) = $open;
                 for profile in ["b", "a"] {
-                    store.create(&name(profile)).unwrap();
+                    keyfold_store::Store::create(&store, &$crate::cases::name(profile)).unwrap();
                 }
-                super::$case(&store);
+                $crate::cases::$case(&store);
             })*
         }
     };
 }
-
-contract!(files, {
-    let folder = tempfile::tempdir().unwrap();
-    let store = FileStore::new(Home::at(folder.path()));
-    (folder, store)
-});

@@ -1,0 +1,72 @@
+//! `keyfold store`.
+
+use clap::{Subcommand, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
+use keyfold_broker::{Database, DatabaseError, StoreError};
+
+use crate::{args::Format, context::Context, error::CliError};
+
+#[derive(Subcommand)]
+pub(crate) enum StoreCommand {
+    /// Copy the home to the database at $KEYFOLD_DATABASE_URL, or back, and verify the copy
+    #[command(
+        after_help = "Examples:\n  keyfold store migrate\n  keyfold store migrate --to files --home ./backup"
+    )]
+    Migrate {
+        /// Where the copy goes, which must be empty
+        #[arg(long, value_enum, default_value_t)]
+        to: Place,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Place {
+    /// The database
+    #[default]
+    #[value(alias = "postgresql", alias = "database")]
+    Postgres,
+    /// The home
+    #[value(alias = "home")]
+    Files,
+}
+
+pub(crate) fn store(context: &Context, command: StoreCommand) -> Result<(), CliError> {
+    let (StoreCommand::Migrate { to, format }, home) = (command, context.home()?);
+    let (url, settings) =
+        (Database::url().ok_or(StoreError::from(DatabaseError::NoUrl))?, home.settings()?);
+    let style =
+        ProgressStyle::with_template("{msg:9} {wide_bar} {pos}/{len}").expect("it is valid");
+    let bar = ProgressBar::no_length().with_style(style);
+    let mut progress = |stage: &'static str, done, all| {
+        if bar.message() != stage {
+            bar.set_message(stage);
+            bar.set_length(all);
+            // A log has no bar.
+            if bar.is_hidden() && !format.json && all > 0 {
+                crate::console::note(format_args!("{stage} {all} profile(s)"));
+            }
+        }
+        bar.set_position(done);
+    };
+    let (copied, target) = match to {
+        Place::Postgres => {
+            (Database::import(&url, &home, &settings, &mut progress), "the database".into())
+        }
+        Place::Files => (
+            Database::export(&url, &home, &settings, &mut progress),
+            home.root().display().to_string(),
+        ),
+    };
+    bar.finish_and_clear();
+    let copied = copied?;
+    let text = match copied.was_there {
+        true => format!("{target} has these {} profile(s) already\n", copied.profiles),
+        false => format!(
+            "copied {} profile(s), {} files and tokens and {} audit records to {target}, and verified the copy\n",
+            copied.profiles, copied.items, copied.audit_records
+        ),
+    };
+    format.print(&copied, text)
+}

@@ -1,0 +1,74 @@
+//! `keyfold store migrate`.
+
+use crate::{
+    commands::{FILL, SHOW},
+    postgres::Postgres,
+    support::{Ran, Scratch, finish},
+};
+
+fn on(server: &Postgres, machine: &Scratch, script: &str) -> Ran {
+    let files = "files() (unset KEYFOLD_DATABASE_URL; eval \"$1\")";
+    let mut command =
+        server.on(machine, "bash", &["-ec", &format!("{files}\n{script}"), "-", FILL, SHOW]);
+    finish(command.env_remove("KEYFOLD_MASTER_KEY_FILE").env("KEYFOLD_PROFILE", "acme"), "")
+}
+
+fn filled(server: &Postgres) -> Scratch {
+    let machine = Scratch::new();
+    on(server, &machine, "rm -r home; files \"$1\"").ok();
+    machine.write("home/profiles/globex/.env", b"\xff\xfeA\0=\0b\0\r\0\n\0");
+    machine.write("home/profiles/empty/skills/run.sh", "true");
+    machine.shell("chmod 700 home/profiles/empty/skills/run.sh").ok();
+    machine
+}
+
+#[test]
+fn a_home_comes_back_byte_for_byte() {
+    let server = Postgres::start();
+    let machine = filled(&server);
+    let shown = on(&server, &machine, "files \"$2\"").ok();
+    let copied = on(&server, &machine, "keyfold store migrate");
+    assert!(
+        copied.out.starts_with("copied 3 profile(s)") && copied.err.contains("verifying"),
+        "{copied:?}"
+    );
+    assert!(!server.dump().contains("fake"));
+    let script = "keyfold store migrate --json; keyfold store migrate --to files --home back --json > /dev/null
+        for part in profiles state/tokens state/audit master.key; do diff -r home/$part back/$part; done
+        test -x back/profiles/empty/skills/run.sh; test -z \"$(find back -perm /077)\"";
+    let script = format!("export KEYFOLD_MASTER_KEY_FILE=home/master.key; {script}");
+    assert!(on(&server, &machine, &script).ok().contains("\"was_there\":true"));
+    assert_eq!(on(&server, &machine, "eval \"$2\"").ok(), shown);
+
+    // The home's own profiles share the key, so they are sealed again too. The backup has the old one.
+    on(&server, &machine, "keyfold key rotate").ok();
+    for script in ["eval \"$2\"", "files \"$2\"", "KEYFOLD_HOME=back files \"$2\""] {
+        assert_eq!(on(&server, &machine, script).ok(), shown);
+    }
+}
+
+#[test]
+fn nothing_is_overwritten_or_brought_back() {
+    let server = Postgres::start();
+    let machine = filled(&server);
+    on(&server, &machine, "keyfold store migrate --json; keyfold auth remove openai two; keyfold profile delete globex").ok();
+    let items = || server.sql("table keyfold_items");
+    let before = items();
+    on(&server, &machine, "keyfold store migrate --json").fails(1, &["the database already has"]);
+    on(&server, &machine, "keyfold store migrate --to files --json")
+        .fails(1, &["the home already has"]);
+    assert!(items() == before && machine.path("home/profiles/globex").exists());
+}
+
+#[test]
+fn a_home_that_cannot_be_read_leaves_the_database_empty() {
+    let server = Postgres::start();
+    let machine = filled(&server);
+    machine
+        .shell(
+            "mkdir home/profiles/globex/files; ln -s /etc/hostname home/profiles/globex/files/out",
+        )
+        .ok();
+    on(&server, &machine, "keyfold store migrate --json").fails(1, &["files/out", "link"]);
+    assert_eq!(server.sql("select count(*) from keyfold_items"), "0");
+}
