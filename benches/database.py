@@ -1,4 +1,4 @@
-"""Times a gateway on PostgreSQL beside one on files. `benches/run` starts it, under `pg_virtualenv`."""
+"""Times a gateway on PostgreSQL beside one on files. `benches/run` starts it, and the database."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ def using(database: str) -> Iterator[None]:
 
 
 def migrated(profiles: int) -> tuple[Path, list[str], float]:
-    """A home that is also in the database of its name, its service tokens, and the seconds that took."""
+    """A home that is also in the database of its name, its tokens, and the seconds that took."""
     home, values, tokens = WORK / f"home{profiles}", corpus.values(SECRETS), []
     (home / "state/tokens").mkdir(parents=True)
     for n in range(profiles):
@@ -132,9 +132,7 @@ def many() -> None:
             "select pg_database_size(current_database()) - pg_database_size('template1')", home.name
         )
     )
-    print(
-        f"{MANY:,} profiles take {size / MANY:,.0f} bytes each in the database, and {took:.0f} s to migrate.\n"
-    )
+    print(f"{MANY:,} profiles: {size / MANY:,.0f} bytes each, and {took:.0f} s to migrate.\n")
     random.Random(1).shuffle(tokens)
     rows = []
     for kept in 1024, 16_384:

@@ -83,21 +83,19 @@ def hooks(home: Path, text: bytes) -> None:
         "after a result of 2 kB": after | {"tool_response": slices(text, 2000, 9)[4]},
         "after a result of 100 kB": after | {"tool_response": slices(text, 100_000, 9)[4]},
     }
-    hook = [KEYFOLD, "--home", home, "hook"]
-    rows = []
+    hook = [str(KEYFOLD), "--home", str(home), "hook"]
+    rows: list[tuple[str, list[float]]] = []
     for name, event in events.items():
         (home.parent / "event").write_text(json.dumps(event))
-        said = subprocess.check_output(
-            [*map(str, hook), "claude-code"], input=json.dumps(event).encode()
-        )
+        said = subprocess.check_output([*hook, "claude-code"], input=json.dumps(event).encode())
         assert b'"deny"' not in said and b"withheld" not in said, said
         commands = [[*hook, "claude-code"], ["sh", "-c", "/bin/true"]]
-        rows.append((name, *seconds(commands, 500, stdin=home.parent / "event")))
+        rows.append((name, seconds(commands, 500, stdin=home.parent / "event")))
     shell = [*hook, "shell", "-p", "acme", "--", "true"]
-    rows.append(("the redactor round `true`", *seconds([shell, ["sh", "-c", "/bin/true"]], 500)))
+    rows.append(("the redactor round `true`", seconds([shell, ["sh", "-c", "/bin/true"]], 500)))
     table(
         ["hook", "ms", "x `sh -c /bin/true`"],
-        [(name, f"{ours * 1000:.2f}", f"{ours / floor:.1f}") for name, ours, floor in rows],
+        [(name, f"{ours * 1000:.2f}", f"{ours / floor:.1f}") for name, (ours, floor) in rows],
     )
 
 

@@ -1,14 +1,13 @@
 # Two gateways on one PostgreSQL. From the repository's root:
 #
 #   export POSTGRES_PASSWORD=$(openssl rand -hex 24)     # keep it: each later command needs it
-#   docker compose -f examples/compose.yaml up -d --build
-#   docker compose -f examples/compose.yaml exec one keyfold token create --role admin
+#   docker compose -p keyfold -f examples/compose.yaml up -d --build
+#   docker compose -p keyfold -f examples/compose.yaml exec one keyfold token create --role admin
 #   curl localhost:8787/healthz localhost:8788/healthz
 #
 # The first gateway to start makes the master key, in the volume `key`. Back that up. The gateways
 # speak plain HTTP, so put a proxy with TLS in front before you publish their ports any wider.
 # The Dockerfile explains the security options.
-name: keyfold
 
 x-gateway: &gateway
   image: keyfold
@@ -38,7 +37,7 @@ services:
     volumes: ["one:/var/lib/keyfold", *key, *settings]
   two:
     <<: *gateway
-    pull_policy: never
+    depends_on: [one]
     ports: ["127.0.0.1:8788:8787"]
     volumes: ["two:/var/lib/keyfold", *key, *settings]
   database:

@@ -4,13 +4,12 @@ import inspect
 import subprocess
 from pathlib import Path
 
+import keyfold
 import modal
 import pytest
+from keyfold.modal import ModalSandbox
 from modal.container_process import ContainerProcess
 from modal.io_streams import StreamReader, StreamWriter
-
-import keyfold
-from keyfold.modal import ModalSandbox
 
 
 def like(real):

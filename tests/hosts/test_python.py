@@ -10,10 +10,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import keyfold
 import pytest
 from conftest import BIN
-
-import keyfold
 
 ROOT = Path(__file__).parents[2]
 MASK = "[REDACTED:API_KEY]"

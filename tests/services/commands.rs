@@ -25,7 +25,7 @@ pub(crate) const SHOW: &str = r#"
     keyfold run --raw -c 'echo $SEALED_KEY $PLAIN_KEY $OPENAI_API_KEY; cat $CLOUD'
     keyfold check -c 'git clean -fd'
     keyfold auth list --json; keyfold token list --json; keyfold pending list --json; keyfold files list --json
-    echo fake-pool-one | keyfold secret set AGAIN 2>&1 | grep -c removed"#;
+    keyfold auth status --json | grep -o suppressed"#;
 
 #[test]
 fn everything_is_shared_and_nothing_is_plain() {
@@ -83,6 +83,7 @@ fn each_failure_names_its_cause_and_no_password() {
         (url.replace("/postgres", "/missing"), "\"missing\" does not exist"),
         (url.replace("postgres:", "mysql:"), "is not valid"),
         (format!("{url}?fake=fake"), "is not valid"),
+        (format!("{url}?sslcert=fake"), "sslcert"),
         (format!("{url}?sslmode=require"), "TLS"),
     ] {
         with("KEYFOLD_DATABASE_URL", &other).fails(1, &[why]);
@@ -96,6 +97,7 @@ fn each_failure_names_its_cause_and_no_password() {
     server.sql("insert into keyfold_items select 'globex', path, content from keyfold_items where path = '.env'");
     with("KEYFOLD_PROFILE", "globex").fails(1, &["globex/.env", "does not open"]);
     server.sql("update keyfold_home set version = 99");
+    assert_eq!(server.shell("echo plain | KEYFOLD_PROFILE= keyfold redact").ok(), "plain\n");
     with("A", "").fails(1, &["version 99", "newer"]);
 }
 

@@ -17,6 +17,7 @@ fn filled(server: &Postgres) -> Scratch {
     let machine = Scratch::new();
     on(server, &machine, "rm -r home; files \"$1\"").ok();
     machine.write("home/profiles/globex/.env", b"\xff\xfeA\0=\0b\0\r\0\n\0");
+    machine.write("home/keyfold.toml", "[profile_defaults]\npublic = []");
     machine.write("home/profiles/empty/skills/run.sh", "true");
     machine.shell("chmod 700 home/profiles/empty/skills/run.sh").ok();
     machine
@@ -33,8 +34,8 @@ fn a_home_comes_back_byte_for_byte() {
         "{copied:?}"
     );
     assert!(!server.dump().contains("fake"));
-    let script = "keyfold store migrate --json; keyfold store migrate --to files --home back --json > /dev/null
-        for part in profiles state/tokens state/audit master.key; do diff -r home/$part back/$part; done
+    let script = "keyfold store migrate --json; keyfold store migrate --to files --into back --json > /dev/null
+        for part in profiles state/tokens state/audit master.key keyfold.toml; do diff -r home/$part back/$part; done
         test -x back/profiles/empty/skills/run.sh; test -z \"$(find back -perm /077)\"";
     let script = format!("export KEYFOLD_MASTER_KEY_FILE=home/master.key; {script}");
     assert!(on(&server, &machine, &script).ok().contains("\"was_there\":true"));
@@ -57,7 +58,32 @@ fn nothing_is_overwritten_or_brought_back() {
     on(&server, &machine, "keyfold store migrate --json").fails(1, &["the database already has"]);
     on(&server, &machine, "keyfold store migrate --to files --json")
         .fails(1, &["the home already has"]);
+    on(&server, &machine, "files 'keyfold token revoke --all -p acme'")
+        .fails(1, &["copied to a database"]);
     assert!(items() == before && machine.path("home/profiles/globex").exists());
+}
+
+#[test]
+fn a_mistyped_source_changes_nothing() {
+    let (server, machine) = (Postgres::start(), Scratch::new());
+    for args in ["--home bakup", "--to files --into backup"] {
+        on(&server, &machine, &format!("keyfold store migrate {args}"))
+            .fails(1, &["nothing to copy"]);
+    }
+    assert_eq!(server.sql("select to_regclass('keyfold_home')"), "");
+}
+
+#[test]
+fn a_link_stays_with_its_profile_and_not_with_the_name() {
+    let (server, machine) = (Postgres::start(), Scratch::new());
+    machine.write("project/.env", "OLD_KEY=fake-old-value");
+    on(&server, &machine, "files 'keyfold profile link project'; keyfold store migrate --json")
+        .ok();
+    assert_eq!(on(&server, &machine, "keyfold secret get OLD_KEY").ok(), "fake-old-value\n");
+    let elsewhere = "export KEYFOLD_HOME=other KEYFOLD_MASTER_KEY_FILE=home/master.key
+        keyfold profile delete acme; keyfold profile create acme; keyfold token create --role agent";
+    on(&server, &machine, elsewhere).ok();
+    on(&server, &machine, "keyfold secret get OLD_KEY").fails(1, &["has no OLD_KEY"]);
 }
 
 #[test]

@@ -225,3 +225,65 @@ fn only_so_many_profiles_are_kept_in_memory() {
         .find_map(|line| line.strip_prefix("keyfold_profiles ")?.parse::<u32>().ok());
     assert!(kept.is_some_and(|kept| (1..=10).contains(&kept)), "{metrics}");
 }
+
+#[test]
+fn a_refresh_whose_answer_is_lost_is_not_made_again() {
+    let ((server, _), provider) = (with_profile(), TokenServer::start());
+    provider.state().canned = Some(("200 OK".into(), "{".into()));
+    let login = json!({"access_token": "fake-key-access-0", "refresh_token": "fake-key-refresh-0", "expires_in": 0});
+    let policy = format!("[pools.anthropic]\ntoken_url = \"{}/token\"", provider.url);
+    server.shell(&format!("echo '{policy}' > p; keyfold profile apply p; echo '{login}' | keyfold auth add anthropic --oauth")).ok();
+    eventually(|| {
+        server.shell("keyfold run true; keyfold auth status").out.contains("log in again")
+    });
+    assert_eq!(provider.state().requests.len(), 1);
+}
+
+#[test]
+fn one_locked_profile_holds_up_no_other() {
+    let (server, _) = with_profile();
+    let (admin, node) = (token(&server, "admin"), server.node("[database]\nconnections = 4"));
+    let (url, home) = (server.url().into(), keyfold_store::Home::at(server.path("other")));
+    keyfold_store::files::put(&home.key_file(), &std::fs::read(server.path("key")).unwrap(), 0o600)
+        .unwrap();
+    let other = keyfold_store::Database::open(&url, &home, &Default::default()).unwrap();
+    let _held = keyfold_store::Store::begin(&other, &"acme".parse().unwrap()).unwrap();
+    let _waiting = [(); 6]
+        .map(|()| node.begin(&admin, "POST /v1/admin/profiles/acme/resume", "content-length: 0"));
+    eventually(|| server.sql("select count(*) from pg_locks where not granted") != "0");
+    assert_eq!(node.call(&admin, "PUT /v1/admin/profiles/globex", "").status, 201);
+    assert!(
+        node.call(&admin, "PUT /v1/admin/profiles/globex/secrets/A", r#"{"value": "b"}"#).status
+            < 300
+    );
+}
+
+#[test]
+fn audit_records_that_cannot_be_sent_are_reported_and_kept() {
+    let (server, service) = with_profile();
+    let node = server.node("");
+    server.sql("alter table keyfold_audit add constraint shut check (false) not valid");
+    value(&node, &service);
+    eventually(|| node.scratch.read("log").contains("audit records wait"));
+    assert_eq!(server.shell("keyfold run true; keyfold audit > /dev/null; keyfold doctor").code, 1);
+    server.sql("alter table keyfold_audit drop constraint shut");
+    eventually(|| server.shell("keyfold audit").ok().contains("secret.get"));
+}
+
+#[test]
+fn a_rotated_key_stays_hidden_from_a_warm_sandbox() {
+    let ((server, service), shown) = (with_profile(), Scratch::new());
+    shown
+        .shell(&format!("chmod 755 .; mkdir keys; cp {} keys/key", server.path("key").display()))
+        .ok();
+    let (root, key) = (shown.path(""), shown.path("keys/key"));
+    server.shell(&format!("echo '[sandboxes.local]\nkind = \"local\"\nread = [{root:?}]' > p; keyfold profile apply p")).ok();
+    let machine = Scratch::new();
+    let mut command = server.on(&machine, "keyfold", &[]);
+    command.env("KEYFOLD_MASTER_KEY_FILE", &key);
+    let (node, look) =
+        (Gateway::start(machine, command), format!("cd {root:?} && find . -path './k*'"));
+    assert_eq!(node.exec(&service, &look).out, "./keys\n");
+    server.shell(&format!("KEYFOLD_MASTER_KEY_FILE={key:?} keyfold key rotate")).ok();
+    assert_eq!(node.exec(&service, &look).out, "./keys\n");
+}

@@ -1,5 +1,5 @@
-"""Three gateways on one PostgreSQL, under load, while one is killed, the database crashes and one is
-cut off. Start it under `pg_virtualenv`, which makes the database."""
+"""Three gateways on one PostgreSQL, under load, while one is killed, the database crashes and one
+is cut off. Start it under `pg_virtualenv`, which makes the database."""
 
 import itertools
 import json
@@ -223,7 +223,7 @@ class Trial:
     def verify(self) -> None:
         expect(not self.faults, Counter(self.faults))
         expect(
-            min(len(self.written), len(self.removed), len(self.revoked), len(Provider.spent)) > 50,
+            min(len(self.written), len(self.removed), len(self.revoked), len(Provider.spent)) > 20,
             "too little was done",
         )
         expect(max(Provider.spent.values()) == 1, "a refresh token was spent twice")

@@ -128,7 +128,8 @@ impl Broker {
     /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
     pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, BrokerError> {
         self.require(name)?;
-        let folder = self.home.link(folder, name)?;
+        let id = self.database().map(|_| self.profiles.identify(name)).transpose()?;
+        let folder = self.home.link(folder, name, id)?;
         self.changed(name, "profile.link", Some(&folder.to_string_lossy())).map(|()| folder)
     }
 

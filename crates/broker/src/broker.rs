@@ -150,7 +150,12 @@ impl Broker {
     pub fn linked_profile(&self) -> Result<Option<ProfileName>, BrokerError> {
         let links = self.home.links()?;
         let link = self.profiles.working_folder().and_then(|folder| Link::holding(&links, folder));
-        Ok(link.and_then(|link| link.profile.parse().ok()))
+        let Some((link, name)) = link.and_then(|link| Some((link, link.profile.parse().ok()?)))
+        else {
+            return Ok(None);
+        };
+        Ok((self.database().is_none() || self.profiles.links(&name)?.contains(link))
+            .then_some(name))
     }
 
     /// Loads a profile, and fetches its references.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, os::unix::fs::PermissionsExt, path::Path};
 
 use keyfold_core::ProfileName;
 use keyfold_pool::{PoolError, Status};
-use keyfold_store::{Glob, Home, files};
+use keyfold_store::{Glob, Home, StoreError, files};
 use rustix::fs::Access;
 use serde::Serialize;
 
@@ -40,7 +40,11 @@ struct Checks(Vec<Check>);
 pub fn doctor(home: Home, only: Option<ProfileName>) -> Vec<Check> {
     let mut checks = Checks::default();
     if let Err(error) = checks.home(home, only) {
-        checks.add(Health::Error, "home", error);
+        checks.add(
+            Health::Error,
+            if error.code() == "database" { "database" } else { "home" },
+            error,
+        );
     }
     checks.0
 }
@@ -71,6 +75,17 @@ impl Checks {
                 ),
             ),
             _ => self.add(Health::Ok, "home", home.root().display()),
+        }
+        match broker.database() {
+            Some(database) => database
+                .flush_audit()
+                .err()
+                .into_iter()
+                .for_each(|why| self.add(Health::Error, "audit", why)),
+            None if home.moved_mark().exists() => {
+                self.add(Health::Warning, "home", StoreError::Moved(home.moved_mark()))
+            }
+            None => {}
         }
         let audit = home.state().join("audit");
         let existing = audit.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));

@@ -137,24 +137,19 @@ impl Broker {
         Ok(self.home.resolve(self.settings().workspaces())?.join(format!("{name}.{id}")))
     }
 
-    /// Those of the master key and of Vault's login, if the operator has named any.
+    /// The keys that the operator has named: the master key, Vault's login and the gateway's.
     pub(crate) fn key_files(&self) -> Vec<PathBuf> {
         let master =
             Some(self.home.key_file()).filter(|path| *path != self.home.root().join("master.key"));
-        self.settings()
-            .vault
-            .secret_files()
-            .filter_map(|path| self.home.resolve(path).ok())
-            .chain(master)
-            .collect()
+        let (vault, gateway) = (&self.settings().vault, &self.settings().gateway);
+        let named = vault.secret_files().chain(gateway.tls.iter().map(|tls| &*tls.key));
+        let named = named.chain(gateway.webhook.iter().map(|webhook| &*webhook.secret_file));
+        named.filter_map(|path| self.home.resolve(path).ok()).chain(master).collect()
     }
 
     /// What no command may see.
     fn hidden(&self) -> Result<Vec<PathBuf>, BrokerError> {
-        let (settings, gateway) = (self.settings(), &self.settings().gateway);
-        let keys = gateway.tls.iter().map(|tls| &*tls.key);
-        let keys = keys.chain(gateway.webhook.iter().map(|webhook| &*webhook.secret_file));
-        let own = OWN.iter().map(AsRef::as_ref).chain(keys).chain([settings.workspaces()]);
+        let own = OWN.iter().map(AsRef::as_ref).chain([self.settings().workspaces()]);
         let mut hidden = own.map(|path| self.home.resolve(path)).collect::<Result<Vec<_>, _>>()?;
         hidden.extend(self.key_files());
         hidden.extend(self.home.links()?.iter().map(|link| link.folder.join(".env")));
@@ -188,6 +183,7 @@ impl Broker {
             workspace: self.workspace(profile.name(), id)?,
             read: sandbox.read.clone(),
             hidden: self.hidden()?,
+            keys: self.key_files(),
             network: sandbox.has_network(),
             uid: settings.sandbox.uid.get(),
             processes: limits.processes,

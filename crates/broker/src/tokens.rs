@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::now;
-use keyfold_store::{Role, StoreError, Token, TokenDigest, Watch};
+use keyfold_store::{Role, StoreError, Token, TokenDigest, Watching};
 
 use crate::{Broker, BrokerError, TokenRow, audit::Record};
 
@@ -38,10 +38,7 @@ impl Broker {
     /// # Errors
     ///
     /// If it is damaged or newer, or the store cannot be reached.
-    pub fn token(
-        &self,
-        digest: TokenDigest,
-    ) -> Result<Option<(Token, Box<dyn Watch>)>, StoreError> {
+    pub fn token(&self, digest: TokenDigest) -> Result<Watching<Token>, StoreError> {
         self.profiles.token(digest)
     }
 

@@ -72,7 +72,9 @@ fn status(broker: &Broker, resealed: Option<usize>, format: Format) -> Result<()
         resealed.map(|count| format!("values sealed again: {count}\n")).unwrap_or_default();
     let place = if key.place == KeyPlace::File { "file" } else { "OS keyring" };
     text += &format!("master key {} is in the {place} {}\n", key.id, key.location);
-    if key.rotating {
+    if key.rotating && broker.database().is_some() {
+        text += "this file has older keys too: copy the file of the node that rotated, or if that has them too, rotate again there\n";
+    } else if key.rotating {
         text += "a rotation is not finished, so older keys are kept too; `keyfold key rotate` finishes it\n";
     }
     console::print(text)

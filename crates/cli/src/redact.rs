@@ -10,7 +10,7 @@ use std::{
 };
 
 use keyfold_broker::{
-    Broker, Filter, Profile, StoreError,
+    Broker, Filter, Link, Profile, StoreError,
     guard::Wrapper,
     redact::{IDLE, Policy, Redactor, Report, Stream, Tag},
     same_file, widen_pipe,
@@ -78,11 +78,15 @@ fn stats(args: &RedactArgs, report: &Report) -> Result<(), CliError> {
 
 /// The profile to use, if there is one. Having no home is fine unless a profile was asked for.
 fn profile(context: &Context) -> Result<Option<(Broker, Profile)>, CliError> {
-    let homeless = match context.home() {
-        Ok(home) => !home.root().is_dir(),
+    let here = std::env::current_dir().unwrap_or_default();
+    let is_unlinked = match context.home() {
+        Ok(home) => {
+            !home.root().is_dir()
+                || home.links().is_ok_and(|links| Link::holding(&links, &here).is_none())
+        }
         Err(error) => matches!(error, StoreError::NoHome),
     };
-    if homeless && context.chosen()?.is_none() {
+    if is_unlinked && context.chosen()?.is_none() {
         return Ok(None);
     }
     let broker = context.broker()?;

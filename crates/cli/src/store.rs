@@ -1,8 +1,10 @@
 //! `keyfold store`.
 
-use clap::{Subcommand, ValueEnum};
+use std::path::PathBuf;
+
+use clap::{Subcommand, ValueEnum, ValueHint};
 use indicatif::{ProgressBar, ProgressStyle};
-use keyfold_broker::{Database, DatabaseError, StoreError};
+use keyfold_broker::{Database, DatabaseError, Home, StoreError};
 
 use crate::{args::Format, context::Context, error::CliError};
 
@@ -10,12 +12,15 @@ use crate::{args::Format, context::Context, error::CliError};
 pub(crate) enum StoreCommand {
     /// Copy the home to the database at $KEYFOLD_DATABASE_URL, or back, and verify the copy
     #[command(
-        after_help = "Examples:\n  keyfold store migrate\n  keyfold store migrate --to files --home ./backup"
+        after_help = "Examples:\n  keyfold store migrate\n  keyfold store migrate --to files --into ./backup"
     )]
     Migrate {
         /// Where the copy goes, which must be empty
         #[arg(long, value_enum, default_value_t)]
         to: Place,
+        /// With --to files: a new home to copy to, in place of this one. It gets this one's keyfold.toml
+        #[arg(long, value_name = "DIR", requires = "to", value_hint = ValueHint::DirPath)]
+        into: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
     },
@@ -33,7 +38,11 @@ pub(crate) enum Place {
 }
 
 pub(crate) fn store(context: &Context, command: StoreCommand) -> Result<(), CliError> {
-    let (StoreCommand::Migrate { to, format }, home) = (command, context.home()?);
+    let (StoreCommand::Migrate { to, into, format }, home) = (command, context.home()?);
+    if into.is_some() && matches!(to, Place::Postgres) {
+        return Err(CliError::Arguments("--into goes with --to files".into()));
+    }
+    let other = into.map_or_else(|| home.clone(), Home::at);
     let (url, settings) =
         (Database::url().ok_or(StoreError::from(DatabaseError::NoUrl))?, home.settings()?);
     let style =
@@ -55,8 +64,8 @@ pub(crate) fn store(context: &Context, command: StoreCommand) -> Result<(), CliE
             (Database::import(&url, &home, &settings, &mut progress), "the database".into())
         }
         Place::Files => (
-            Database::export(&url, &home, &settings, &mut progress),
-            home.root().display().to_string(),
+            Database::export(&url, (&home, &settings), &other, &mut progress),
+            other.root().display().to_string(),
         ),
     };
     bar.finish_and_clear();

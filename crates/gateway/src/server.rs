@@ -92,6 +92,12 @@ async fn run(
     let most = settings.connections.map_or(CONNECTIONS, |most| most.get().into());
     let most = most.min(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 4);
     let database = broker.database().cloned();
+    // It would serve what has been removed since.
+    if database.is_none() && home.moved_mark().exists() {
+        tracing::warn!(
+            "this home was copied to a database, and KEYFOLD_DATABASE_URL is not set: serving its old files, read-only"
+        );
+    }
     database.iter().for_each(Database::listen);
     let gateway: Shared = Box::leak(Box::new(Gateway {
         webhook: webhook.transpose()?,
@@ -181,16 +187,19 @@ async fn upkeep(gateway: Shared) {
     }
 }
 
-/// Logs each loss of the database, and each return.
+/// Logs each loss of the database and each failure to send it audit records, and their ends.
 async fn report(database: &Database) {
-    let mut was_lost = false;
+    let mut before = None;
     loop {
         sleep(Duration::from_millis(250)).await;
-        let trouble = database.trouble();
-        match (&trouble, std::mem::replace(&mut was_lost, trouble.is_some())) {
-            (Some(cause), false) => tracing::error!(%cause, "refusing every call"),
-            (None, true) => tracing::info!("the database is back"),
-            _ => {}
+        let lost = database.trouble().map(|cause| ("refusing every call", cause.to_string()));
+        let now =
+            lost.or_else(|| Some(("audit records wait in the home", database.audit_trouble()?)));
+        let effect = now.as_ref().map(|(effect, _)| *effect);
+        match now {
+            _ if std::mem::replace(&mut before, effect) == effect => {}
+            Some((effect, cause)) => tracing::error!(cause, "{effect}"),
+            None => tracing::info!("the database is back"),
         }
     }
 }

@@ -49,6 +49,8 @@ pub enum NetError {
     TooLarge { host: String, limit: usize },
     #[error("cannot reach {host}: {cause}")]
     Failed { host: String, cause: String },
+    #[error("the exchange with {host} broke off: {cause}")]
+    Broken { host: String, cause: String },
 }
 
 impl Request {
@@ -155,6 +157,10 @@ impl Request {
             request = request.body(body.expose().to_vec());
         }
 
+        let failed = |error: reqwest::Error| match (error.is_connect(), failed(error)) {
+            (false, NetError::Failed { host, cause }) => NetError::Broken { host, cause },
+            (_, error) => error,
+        };
         let mut response = request.send().await.map_err(failed)?;
         if response.status().is_redirection() {
             return Err(NetError::Redirected { host: self.host() });
@@ -183,7 +189,9 @@ impl Request {
         });
         let mut client = reqwest::Client::builder()
             .user_agent(concat!("keyfold/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirects);
+            .redirect(redirects)
+            // So that a request which never left can be told from one with no answer.
+            .connect_timeout(self.timeout.mul_f32(0.9));
         if self.endpoint.is_loopback() {
             client = client.no_proxy();
         }

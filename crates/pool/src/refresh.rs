@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use keyfold_net::{Endpoint, Request, Response};
+use keyfold_net::{Endpoint, NetError, Request, Response};
 use keyfold_store::{
     Fingerprint, Health, Identity, Job, PoolPolicy, ProviderId, StoreError, Tokens,
 };
@@ -22,11 +22,13 @@ const SPENT: &str = "its token was sent and no answer was stored; if this stays,
 struct Failure {
     answer: Option<Answer>,
     reason: String,
+    /// Whether the provider may have taken the token, with no word of that.
+    is_open: bool,
 }
 
 impl<T: ToString> From<T> for Failure {
     fn from(reason: T) -> Self {
-        Self { answer: None, reason: reason.to_string() }
+        Self { answer: None, reason: reason.to_string(), is_open: false }
     }
 }
 
@@ -62,10 +64,10 @@ impl Pools {
 
         let _shield = (self.shield)();
         let exchanged =
-            if is_spent { Err(SPENT.into()) } else { exchange(provider, &policy, tokens) };
+            if is_spent { Err(Failure::open(SPENT)) } else { exchange(provider, &policy, tokens) };
         let start = Instant::now();
         loop {
-            match self.store_refreshed(&current, &exchanged, strikes, is_spent) {
+            match self.store_refreshed(&current, &exchanged, strikes) {
                 Err(PoolError::Store(StoreError::Database(_)))
                     if !is_spent && start.elapsed() < PERSIST =>
                 {
@@ -81,7 +83,6 @@ impl Pools {
         current: &Member,
         exchanged: &Result<Tokens, Failure>,
         strikes: Option<u32>,
-        is_spent: bool,
     ) -> Result<Member, PoolError> {
         let provider = &current.identity.provider;
         let mut edit = self.profiles.edit_auth(&self.name)?;
@@ -109,7 +110,7 @@ impl Pools {
                     provider,
                     old,
                     Some(Health {
-                        refreshing: is_spent,
+                        refreshing: failure.is_open && self.profiles.database().is_some(),
                         ..failure.health(after.health, strikes.is_some())
                     }),
                 );
@@ -139,6 +140,10 @@ fn after_success(fresh: &Tokens, strikes: Option<u32>) -> Option<Health> {
 }
 
 impl Failure {
+    fn open(reason: impl ToString) -> Self {
+        Self { is_open: true, ..reason.into() }
+    }
+
     /// A token that has not ended or been `refused` is still used while the refresh waits.
     fn health(&self, old: Option<Health>, refused: bool) -> Health {
         let old = old.unwrap_or_default();
@@ -180,8 +185,9 @@ fn exchange(provider: &ProviderId, policy: &PoolPolicy, old: &Tokens) -> Result<
         }
     };
     let fields = serde_json::from_slice::<LoginFields>(ask(request)?.body.expose()).ok();
-    let fresh =
-        fields.and_then(|fields| fields.tokens()).ok_or("the answer has no access_token")?;
+    let fresh = fields
+        .and_then(|fields| fields.tokens())
+        .ok_or(Failure::open("the answer has no access_token"))?;
     Ok(Tokens {
         refresh: fresh.refresh.or(old.refresh.clone()),
         client_id: old.client_id.clone(),
@@ -206,12 +212,18 @@ fn discover(endpoint: Endpoint) -> Result<Endpoint, Failure> {
 }
 
 fn ask(request: Request) -> Result<Response, Failure> {
-    let response = request.header("accept", "application/json".into()).send()?;
+    let response =
+        request.header("accept", "application/json".into()).send().map_err(
+            |error| match error {
+                NetError::Failed { .. } | NetError::Redirected { .. } => error.into(),
+                sent => Failure::open(sent),
+            },
+        )?;
     let answer =
         Answer::from_http(response.status, response.retry_after.as_deref(), response.body.expose());
     if answer.is_success() {
         return Ok(response);
     }
     let reason = answer.terminal().map_or_else(|| format!("HTTP {}", answer.status), Into::into);
-    Err(Failure { answer: Some(answer), reason })
+    Err(Failure { answer: Some(answer), reason, is_open: false })
 }

@@ -53,7 +53,9 @@ pub enum StoreError {
         "the master key is the file that KEYFOLD_MASTER_KEY_FILE names, so it stays there\nhint: unset that to use the keyring"
     )]
     SharedKey,
-    #[error("{} is another master key than the database's, so nothing was copied\nhint: name an empty folder with --home", .0.display())]
+    #[error("this home was copied to a database, so a change here would not count\nhint: set KEYFOLD_DATABASE_URL; or delete {} to use the files again", .0.display())]
+    Moved(PathBuf),
+    #[error("{} is another master key than the database's, so nothing was copied\nhint: name a new folder with --into", .0.display())]
     OtherHomeKey(PathBuf),
     #[error(transparent)]
     Database(#[from] DatabaseError),

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Access, Area, Book, Change, Document, FilePath, Home, Item, Job, Picks, Records, Store,
-    StoreError, Text, Transaction, Watch,
+    StoreError, Text, Transaction, Watch, Watching,
     beneath::{Beneath, walk},
     credential_files::MAX_FILES,
     files,
@@ -27,6 +27,7 @@ const PICKS_VERSION: u32 = 1;
 #[derive(Clone, Debug)]
 pub struct FileStore {
     home: Home,
+    heeds_move: bool,
 }
 
 #[derive(Debug)]
@@ -44,7 +45,17 @@ struct PicksFile {
 impl FileStore {
     /// The store in `home`, which need not exist yet.
     pub fn new(home: Home) -> Self {
-        Self { home }
+        Self { home, heeds_move: false }
+    }
+
+    /// Makes it refuse changes once the home has been copied to a database, where they would not count.
+    pub(crate) fn unless_moved(self) -> Self {
+        Self { heeds_move: true, ..self }
+    }
+
+    fn may_change(&self) -> Result<(), StoreError> {
+        let mark = self.home.moved_mark();
+        if self.heeds_move && mark.exists() { Err(StoreError::Moved(mark)) } else { Ok(()) }
     }
 
     fn book(&self, book: Book) -> PathBuf {
@@ -56,6 +67,7 @@ impl FileStore {
     }
 
     fn lock(&self, profile: &ProfileName, job: &str) -> Result<Locked, StoreError> {
+        self.may_change()?;
         self.home.profile_folder(profile)?;
         let lock = files::lock(&self.home.state().join(format!("locks/{profile}.{job}")))?;
         // It may have been deleted while we waited.
@@ -76,6 +88,7 @@ impl Store for FileStore {
     }
 
     fn create(&self, profile: &ProfileName) -> Result<(), StoreError> {
+        self.may_change()?;
         let (parent, folder) = (self.home.profiles_folder(), self.place(profile));
         files::create_folder(&parent)?;
         match fs::DirBuilder::new().mode(0o700).create(&folder) {
@@ -172,7 +185,7 @@ impl Store for FileStore {
         Ok(entries >= most.0 || bytes >= most.1)
     }
 
-    fn record(&self, book: Book, name: &str) -> Result<Option<(Text, Box<dyn Watch>)>, StoreError> {
+    fn record(&self, book: Book, name: &str) -> Result<Watching<Text>, StoreError> {
         let watch = FolderWatch::new(self.book(book), [(name.to_owned().into(), false)]);
         let text = files::read_text(&self.book(book).join(name), Access::Owner)?;
         Ok(text.map(|text| (text, Box::new(watch) as _)))
@@ -188,6 +201,7 @@ impl Store for FileStore {
     }
 
     fn set_record(&self, book: Book, name: &str, content: Option<&[u8]>) -> Result<(), StoreError> {
+        self.may_change()?;
         let (folder, path) = (self.book(book), self.book(book).join(name));
         files::create_folder(&folder)?;
         let Some(content) = content else {
@@ -210,7 +224,10 @@ impl Store for FileStore {
         Ok(match job {
             Job::Refresh(profile) => Box::new(self.lock(profile, "refresh")?),
             Job::Adopt => Box::new(files::lock(&self.home.state().join("locks/_adopt"))?),
-            Job::Rotate => Box::new(files::lock(&self.home.state().join("locks/_rotation"))?),
+            Job::Rotate => Box::new(
+                self.may_change()
+                    .and_then(|()| files::lock(&self.home.state().join("locks/_rotation")))?,
+            ),
         })
     }
 

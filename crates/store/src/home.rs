@@ -58,6 +58,11 @@ impl Home {
         self.root.join("state")
     }
 
+    /// An empty file that is there once the home has been copied to a database.
+    pub fn moved_mark(&self) -> PathBuf {
+        self.state().join("moved")
+    }
+
     /// The folder with one folder for each profile.
     pub fn profiles_folder(&self) -> PathBuf {
         self.root.join("profiles")

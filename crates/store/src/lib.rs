@@ -81,7 +81,7 @@ pub use store::{Area, Book, Change, Document, Item, Job, Picks, Records, Store, 
 pub use text::Text;
 pub use tokens::{Role, Token, TokenDigest};
 pub use vault::{VaultError, VaultSettings};
-pub use watch::Watch;
+pub use watch::{Watch, Watching};
 
 /// Sends serde through a type's `FromStr` and `Display`, so that stored text gets the same check.
 macro_rules! text_conversions {

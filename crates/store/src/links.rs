@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use keyfold_core::ProfileName;
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Home, Profiles, StoreError, env_file::EnvFile, files, staged};
+use crate::{Access, Home, Profiles, RandomId, StoreError, env_file::EnvFile, files, staged};
 
 const VERSION: u32 = 1;
 
@@ -16,6 +16,9 @@ pub struct Link {
     pub folder: PathBuf,
     /// The profile's name.
     pub profile: String,
+    /// With a database, its id: another node may have given the name to a new profile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile_id: Option<RandomId>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -54,20 +57,26 @@ impl Home {
     /// # Errors
     ///
     /// If it is no folder, belongs to another profile, or has a `.env` that is not valid.
-    pub fn link(&self, folder: &Path, name: &ProfileName) -> Result<PathBuf, StoreError> {
+    pub fn link(
+        &self,
+        folder: &Path,
+        name: &ProfileName,
+        profile_id: Option<RandomId>,
+    ) -> Result<PathBuf, StoreError> {
         let resolved = folder.canonicalize().and_then(|path| path.read_dir().map(|_| path));
         let link = Link {
             folder: resolved.map_err(StoreError::io("link", folder))?,
             profile: name.to_string(),
+            profile_id,
         };
         files::read_env(&link.folder)?.map(EnvFile::parse).transpose()?;
         self.edit_links(|links| {
-            match links.iter().find(|old| old.folder == link.folder) {
-                Some(old) if *old != link => {
-                    let Link { folder, profile } = old.clone();
+            match links.iter_mut().find(|old| old.folder == link.folder) {
+                Some(old) if old.profile != link.profile => {
+                    let Link { folder, profile, .. } = old.clone();
                     return Err(StoreError::AlreadyLinked { folder, profile });
                 }
-                Some(_) => {}
+                Some(old) => old.profile_id = profile_id,
                 None => links.push(link.clone()),
             }
             Ok(link.folder)
@@ -98,7 +107,7 @@ impl Home {
         })
     }
 
-    fn edit_links<T>(
+    pub(crate) fn edit_links<T>(
         &self,
         edit: impl FnOnce(&mut Vec<Link>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {

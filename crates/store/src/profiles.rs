@@ -73,8 +73,10 @@ impl Profiles {
     ///
     /// As [`Database::open`].
     pub fn locate(home: Home, settings: &Settings) -> Result<Self, StoreError> {
-        let (files, defaults) =
-            (Box::new(FileStore::new(home.clone())), settings.profile_defaults.clone());
+        let (files, defaults) = (
+            Box::new(FileStore::new(home.clone()).unless_moved()),
+            settings.profile_defaults.clone(),
+        );
         let mut shared = Shared::new(home.clone(), files, defaults);
         shared.vault = Vault::new(home.clone(), settings.vault.clone());
         if let Some(url) = Database::url() {
@@ -287,9 +289,18 @@ impl Profiles {
         COMMITS.fetch_add(1, Ordering::Release);
     }
 
-    fn links(&self, name: &ProfileName) -> Result<Vec<Link>, StoreError> {
+    /// A profile's links on this machine.
+    ///
+    /// # Errors
+    ///
+    /// If they or its id cannot be read.
+    pub fn links(&self, name: &ProfileName) -> Result<Vec<Link>, StoreError> {
         let mut links = self.shared.home.links()?;
         links.retain(|link| link.profile == name.as_str());
+        if self.database().is_some() && !links.is_empty() {
+            let id = self.id(name)?;
+            links.retain(|link| link.profile_id.is_some() && link.profile_id == id);
+        }
         Ok(links)
     }
 

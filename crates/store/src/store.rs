@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug, path::PathBuf};
 use keyfold_core::{ProfileName, Secret};
 use serde::{Deserialize, Serialize};
 
-use crate::{AuthFile, FilePath, Grants, RandomId, StoreError, Text, Watch};
+use crate::{AuthFile, FilePath, Grants, RandomId, StoreError, Text, Watch, Watching};
 
 /// One of the texts that make up a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,7 +226,7 @@ pub trait Store: Debug + Send + Sync {
     }
 
     /// A record, and a watch that ends when it is removed.
-    fn record(&self, book: Book, name: &str) -> Result<Option<(Text, Box<dyn Watch>)>, StoreError>;
+    fn record(&self, book: Book, name: &str) -> Result<Watching<Text>, StoreError>;
 
     /// The records whose names have this start, sorted.
     fn records(&self, book: Book, start: &str) -> Result<Records, StoreError>;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use crate::{Book, Profiles, RandomId, Records, StoreError, Text, Watch, files, seal};
+use crate::{Book, Profiles, RandomId, Records, StoreError, Text, Watching, files, seal};
 
 const VERSION: u32 = 1;
 const PREFIX: &str = "kfgt_";
@@ -142,10 +142,7 @@ impl Profiles {
     /// # Errors
     ///
     /// If its file is damaged or newer.
-    pub fn token(
-        &self,
-        digest: TokenDigest,
-    ) -> Result<Option<(Token, Box<dyn Watch>)>, StoreError> {
+    pub fn token(&self, digest: TokenDigest) -> Result<Watching<Token>, StoreError> {
         let found = self.store().record(Book::Tokens, &digest.file_name())?;
         found.map(|(text, watch)| Ok((read(Ok(text))?, watch))).transpose()
     }

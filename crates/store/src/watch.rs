@@ -18,6 +18,9 @@ pub trait Watch: Debug + Send + Sync {
     fn is_current(&self) -> bool;
 }
 
+/// Something that may be there, with a watch on it.
+pub type Watching<T> = Option<(T, Box<dyn Watch>)>;
+
 impl Watch for Vec<Box<dyn Watch>> {
     fn is_current(&self) -> bool {
         self.iter().all(|one| one.is_current())

@@ -12,8 +12,8 @@ _FORMATTER = logging.Formatter()
 class RedactingFilter(logging.Filter):
     """Masks secrets in a record's message, traceback and `extra` fields.
 
-    It knows `profile`, that of the caller's scope, those that an exception came out of, and this process's secret variables. Add it
-    to a handler: a logger's own filters do not see its children's records.
+    It knows `profile`, that of the caller's scope, those that an exception came out of, and this
+    process's secret variables. Add it to a handler: a logger's filters miss its children's records.
     """
 
     def __init__(self, broker: Broker, profile: str | None = None) -> None:

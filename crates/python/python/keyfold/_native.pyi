@@ -276,4 +276,4 @@ class Broker:
         cwd: _Path | None = None,
         wrap: bool | None = None,
     ) -> str:
-        """A result, redacted, and wrapped if it is the web's or an MCP server's. JSON stays JSON."""
+        """A result, redacted, and wrapped if it is a stranger's words. JSON stays JSON."""

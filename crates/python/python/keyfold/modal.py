@@ -1,4 +1,4 @@
-"""Runs a profile's commands in a Modal sandbox: guarded, with its values and files, and redacted."""
+"""Runs a profile's commands in a Modal sandbox: guarded, with its secrets, and redacted."""
 
 import uuid
 import warnings

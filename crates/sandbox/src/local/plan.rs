@@ -35,6 +35,8 @@ pub struct Plan {
     pub read: Vec<PathBuf>,
     /// Paths that stay hidden even beneath one that is shown.
     pub hidden: Vec<PathBuf>,
+    /// Those of them that are keys. A file that is replaced loses its cover, so their folders are hidden.
+    pub keys: Vec<PathBuf>,
     /// Whether commands share the host's network, in place of a loopback of their own.
     pub network: bool,
     /// The host's user and group that commands run as, if this process is root's.

@@ -15,6 +15,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::{DatabaseError, PATIENCE};
+use crate::StoreError;
 
 /// The server frees the locks of a node that has gone silent. A write is on its disk before it counts.
 const OPTIONS: &str = "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=3 -c tcp_keepalives_count=3 \
@@ -28,6 +29,17 @@ pub(super) struct Address {
 }
 
 impl Address {
+    /// `error`, with where the database was looked for if it was not found.
+    pub(super) fn named_in(&self, error: StoreError) -> StoreError {
+        let port = self.config.get_ports().first().unwrap_or(&5432);
+        match (error, self.config.get_hosts().first()) {
+            (StoreError::Database(DatabaseError::Unreachable(cause)), Some(Host::Tcp(host))) => {
+                DatabaseError::Unreachable(format!("{host}, port {port}: {cause}")).into()
+            }
+            (other, _) => other,
+        }
+    }
+
     pub(super) fn parse(url: &Secret) -> Result<Self, DatabaseError> {
         let url = url.expose_str().map(str::trim).filter(|url| url.starts_with("postgres"));
         let url = url.ok_or(DatabaseError::Url)?;
@@ -42,6 +54,15 @@ impl Address {
                 .find(|pair| pair.0 == name)
                 .map(|pair| pair.1)
         };
+        let lacks =
+            ["sslcert", "sslkey", "sslpassword", "sslcrl", "passfile", "service", "gssencmode"];
+        if let Some(name) = others
+            .iter()
+            .filter_map(|pair| pair.split('=').next())
+            .find(|name| lacks.contains(name))
+        {
+            return Err(DatabaseError::Parameter(name.into()));
+        }
         let url = zeroize::Zeroizing::new(format!("{start}{rest}?{}", others.join("&")));
         let mut config: Config =
             url.trim_end_matches('?').parse().map_err(|_| DatabaseError::Url)?;

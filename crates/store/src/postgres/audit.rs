@@ -6,17 +6,21 @@ use std::{
     fs::{self, File},
     io::{Read, Write},
     path::PathBuf,
-    sync::{Arc, Mutex, Once},
+    sync::{
+        Arc, Mutex, Once,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use super::{
-    Database, PATIENCE, locked,
+    Database, DatabaseError, PATIENCE, locked,
     session::{Connections, Session},
 };
 use crate::{RandomId, StoreError, files};
 
 const EVERY: Duration = Duration::from_secs(1);
+const MAX_UNSENT: u64 = 1 << 30;
 const MAX_BATCH: usize = 16 << 20;
 /// Rows from different nodes arrive out of order by a moment, so this many more are read.
 const MARGIN: i64 = 16;
@@ -27,6 +31,9 @@ pub(super) struct Spool {
     /// The batch that is being written, which is locked, and its length.
     open: Mutex<Option<(File, usize)>>,
     shipping: Mutex<()>,
+    /// Why the last round failed.
+    failure: Mutex<Option<String>>,
+    is_full: AtomicBool,
     started: Once,
 }
 
@@ -37,11 +44,16 @@ impl Spool {
             connections,
             open: Mutex::default(),
             shipping: Mutex::default(),
+            failure: Mutex::default(),
+            is_full: false.into(),
             started: Once::new(),
         })
     }
 
     fn append(&self, line: &[u8]) -> Result<(), StoreError> {
+        if self.is_full.load(Ordering::Relaxed) {
+            return Err(DatabaseError::Backlog.into());
+        }
         let mut open = locked(&self.open);
         // After a failure a new file is begun, so that a torn line is the last of its own.
         let (mut file, len) = match open.take().filter(|(_, len)| *len < MAX_BATCH) {
@@ -58,7 +70,16 @@ impl Spool {
 
     /// Sends every batch on this home that no process is still writing.
     pub(super) fn ship(&self) -> Result<(), StoreError> {
-        let _alone = locked(&self.shipping);
+        let (_alone, sent) = (locked(&self.shipping), self.send());
+        let size = |name: String| self.folder.join(name).metadata().map_or(0, |file| file.len());
+        let unsent =
+            || files::list(&self.folder).unwrap_or_default().into_iter().map(size).sum::<u64>();
+        self.is_full.store(sent.is_err() && unsent() > MAX_UNSENT, Ordering::Relaxed);
+        *locked(&self.failure) = sent.as_ref().err().map(ToString::to_string);
+        sent
+    }
+
+    fn send(&self) -> Result<(), StoreError> {
         // A child between fork and exec shares the lock, so closing the file might not end it.
         drop(locked(&self.open).take().map(|(file, _)| file.unlock()));
         for name in files::list(&self.folder)? {
@@ -130,13 +151,19 @@ impl Database {
         self.0.spool.ship()
     }
 
+    /// Why the latest lines did not go.
+    pub fn audit_trouble(&self) -> Option<String> {
+        locked(&self.0.spool.failure).clone()
+    }
+
     /// Pieces of one log or of all, newest first, that hold at least its `last` lines.
     ///
     /// # Errors
     ///
     /// If the database cannot be used.
     pub fn read_audit(&self, log: Option<&str>, last: usize) -> Result<Vec<String>, StoreError> {
-        self.flush_audit()?;
+        // A database that takes no writes can still be read.
+        let _ = self.flush_audit();
         let sql = match log {
             Some(_) => {
                 "select id, lines from keyfold_audit where profile = $1 and id < $2 order by id desc limit $3"

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{
-        Arc, Mutex, OnceLock, Weak,
+        Arc, Condvar, Mutex, OnceLock, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
@@ -26,6 +26,7 @@ pub(super) struct Cache {
     until: AtomicU64,
     cause: Mutex<String>,
     state: Mutex<State>,
+    turns: Condvar,
 }
 
 #[derive(Debug, Default)]
@@ -56,8 +57,16 @@ impl Watch for Watched {
 
 impl Cache {
     pub(super) fn new(grace: Duration) -> Self {
-        let (until, cause) = (AtomicU64::new(0), Mutex::new("it has not answered".into()));
-        Self { start: Instant::now(), grace, until, cause, state: Mutex::default() }
+        let (until, cause) =
+            (AtomicU64::new(0), Mutex::new("the database has not answered".into()));
+        Self {
+            start: Instant::now(),
+            grace,
+            until,
+            cause,
+            state: Mutex::default(),
+            turns: Condvar::new(),
+        }
     }
 
     pub(super) fn is_fresh(&self) -> bool {
@@ -75,7 +84,7 @@ impl Cache {
 
     pub(super) fn trouble(&self) -> Option<StoreError> {
         let is_cut_off = self.until.load(Ordering::Acquire) > 0 && !self.is_fresh();
-        is_cut_off.then(|| DatabaseError::Unreachable(locked(&self.cause).clone()).into())
+        is_cut_off.then(|| DatabaseError::Lost(locked(&self.cause).clone()).into())
     }
 
     /// The entry under `key`, which may have no rows yet. With nothing listening, it is a new one.
@@ -114,12 +123,24 @@ impl Cache {
         locked(&self.state).writing.iter().any(|one| one == profile)
     }
 
-    pub(super) fn set_writing(&self, profile: &str, is_writing: bool) {
-        let writing = &mut locked(&self.state).writing;
-        match writing.iter().position(|one| one == profile) {
-            Some(at) if !is_writing => drop(writing.swap_remove(at)),
-            _ => writing.push(profile.into()),
+    /// Waits to be this process's only writer of the profile, so that those who wait hold no connection.
+    pub(super) fn begin_writing(&self, profile: &str, limit: Duration) -> Result<(), StoreError> {
+        let is_taken = |state: &mut State| state.writing.iter().any(|one| one == profile);
+        let waited = self.turns.wait_timeout_while(locked(&self.state), limit, is_taken);
+        let (mut state, wait) = waited.unwrap_or_else(std::sync::PoisonError::into_inner);
+        if wait.timed_out() {
+            return Err(DatabaseError::Lost(
+                "another writer has held the profile for too long".into(),
+            )
+            .into());
         }
+        state.writing.push(profile.into());
+        Ok(())
+    }
+
+    pub(super) fn end_writing(&self, profile: &str) {
+        locked(&self.state).writing.retain(|one| one != profile);
+        self.turns.notify_all();
     }
 }
 

@@ -18,7 +18,10 @@ const SPREAD: Duration = Duration::from_secs(4);
 pub(super) fn led_by(master: &Master, id: &str) -> Result<Keys, StoreError> {
     let id: Fingerprint =
         id.parse().map_err(|_| DatabaseError::Refused("keyfold_home is damaged".into()))?;
-    let keys = master.for_opening(id)?;
+    let keys = master.for_opening(id).map_err(|error| match error {
+        StoreError::MissingKey { location } => DatabaseError::MissingKey { location, id }.into(),
+        other => other,
+    })?;
     keys.has(id)
         .then(|| keys.led_by(id))
         .ok_or(DatabaseError::WrongKey { location: master.location(None), id }.into())

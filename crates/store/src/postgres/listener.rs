@@ -56,10 +56,7 @@ impl Listener {
     async fn run(mut self) {
         loop {
             let Err(error) = self.follow().await;
-            self.cache.lost(match error {
-                StoreError::Database(DatabaseError::Unreachable(cause)) => cause,
-                other => other.to_string(),
-            });
+            self.cache.lost(error.to_string());
             self.first = None;
             sleep(AGAIN).await;
         }

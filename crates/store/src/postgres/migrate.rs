@@ -149,7 +149,8 @@ fn append(path: &Path, content: &[u8], is_executable: bool) -> Result<(), StoreE
 }
 
 impl Database {
-    /// Copies `home` into the empty database at `url`, in one transaction. The home stays as it is.
+    /// Copies `home` into the empty database at `url`, in one transaction. The home's files
+    /// stay, and take no more changes.
     ///
     /// # Errors
     ///
@@ -161,7 +162,20 @@ impl Database {
         progress: Progress<'_>,
     ) -> Result<Migration, StoreError> {
         let (profiles, names) = (profiles_in(home), home.profiles()?);
+        if names.is_empty() {
+            return Err(DatabaseError::Empty(home.root().display().to_string()).into());
+        }
         profiles.key_status()?;
+        // A link goes by a profile's id from now on.
+        if !home.links()?.is_empty() {
+            home.edit_links(|links| {
+                for link in links.iter_mut().filter(|link| link.profile_id.is_none()) {
+                    let name = names.iter().find(|name| name.as_str() == link.profile);
+                    link.profile_id = name.map(|name| profiles.identify(name)).transpose()?;
+                }
+                Ok(())
+            })?;
+        }
         let database = Self::open(url, home, &settings.database)?;
         database.0.connections.apart()?.run(Duration::MAX, async |own| {
             let keys = database.begin_writing(own).await?;
@@ -196,24 +210,27 @@ impl Database {
             let copy = database.scan(own, "verifying", progress, &mut |_| Ok(())).await?;
             copy.holds_the_same(&survey(home, "comparing", progress)?).then_some(()).ok_or(DatabaseError::Differs)?;
             own.batch_execute("analyze keyfold_profiles, keyfold_items; select pg_notify('keyfold', '_all'); commit").await?;
+            // A backup may be on a disk that cannot be written, where nothing can change it anyway.
+            drop(files::open_append(&home.moved_mark()));
             Ok(Migration { audit_records, ..copy })
         })
     }
 
     /// Copies the database at `url`, as it is at one moment, into a home that has no profile. That
-    /// gets a copy of the master key too.
+    /// gets a copy of the master key too, and of the `keyfold.toml` in this node's own home.
     ///
     /// # Errors
     ///
     /// If either cannot be used, or the home has something else.
     pub fn export(
         url: &Secret,
+        (node, settings): (&Home, &Settings),
         home: &Home,
-        settings: &Settings,
         progress: Progress<'_>,
     ) -> Result<Migration, StoreError> {
-        let database = Self::open(url, home, &settings.database)?;
-        database.flush_audit()?;
+        let database = Self::connect(url, node, &settings.database, false)?;
+        // A replica takes none, and they stay where they are.
+        let _ = database.flush_audit();
         database.0.connections.apart()?.run(Duration::MAX, async |own| {
             own.batch_execute("begin isolation level repeatable read read only").await?;
             let (keys, before) =
@@ -224,7 +241,16 @@ impl Database {
                     "the home",
                 );
             }
+            files::create_folder(home.root())?;
             Master::copy_to(home, &keys)?;
+            let [ours, theirs] = [node, home].map(|one| one.root().join("keyfold.toml"));
+            if let Some(text) =
+                files::read_text(&ours, crate::Access::Owner)?.filter(|_| !theirs.exists())
+            {
+                append(&theirs, text.as_bytes(), false)?;
+            }
+            files::remove(&home.moved_mark())
+                .map_err(StoreError::io("remove", home.moved_mark()))?;
             let folder = tempfile::Builder::new().prefix(".copy").tempdir_in(home.root());
             let folder = folder.map_err(StoreError::io("write", home.root()))?;
             let new = Home::at(folder.path());

@@ -81,10 +81,18 @@ pub enum DatabaseError {
         "the database has schema version {0}, which is newer than this keyfold\nhint: upgrade keyfold"
     )]
     Newer(i32),
+    #[error("{0}")]
+    Lost(String),
+    #[error("1 GiB of audit records have not reached the database")]
+    Backlog,
     #[error(
         "{location} is the wrong master key for this database, whose key is {id}\nhint: set KEYFOLD_MASTER_KEY_FILE to a copy of the key that the other nodes have"
     )]
     WrongKey { location: String, id: Fingerprint },
+    #[error(
+        "the master key is missing from {location}, and the database's is {id}\nhint: set KEYFOLD_MASTER_KEY_FILE to a copy of the key that the other nodes have"
+    )]
+    MissingKey { location: String, id: Fingerprint },
     #[error(
         "{nodes} running node(s) lack the new key, so nothing was sealed with it\nhint: copy {location} to each, and rotate again"
     )]
@@ -93,6 +101,10 @@ pub enum DatabaseError {
         "{0} already has other profiles or tokens, so nothing was copied\nhint: copy to an empty one"
     )]
     NotEmpty(&'static str),
+    #[error("{0} has no profile, so there is nothing to copy\nhint: check its name")]
+    Empty(String),
+    #[error("KEYFOLD_DATABASE_URL has a parameter that keyfold does not know: {0}")]
+    Parameter(String),
     #[error(
         "the copy differs from its source, so it was thrown away\nhint: stop whatever changes the home, and try again"
     )]
@@ -107,7 +119,7 @@ impl From<tokio_postgres::Error> for StoreError {
         let mut cause = root.map(ToString::to_string).unwrap_or_default();
         if error.to_string().contains("TLS") {
             cause = format!(
-                "TLS: {cause}\nhint: name its authority's certificate with sslrootcert=FILE, or on a private network write sslmode=disable"
+                "TLS: {cause}\nhint: use the host name that is in its certificate, and name its authority with sslrootcert=FILE; sslmode=disable is for a private network"
             );
         }
         // A server's detail may quote a row.
@@ -133,6 +145,8 @@ struct Shared {
     /// Pick counts and links stay with the node.
     local: FileStore,
     listening: OnceLock<()>,
+    /// Anybody can send a token, so those that are not in memory are looked up one at a time.
+    looking_up: Mutex<()>,
     /// This process's name among the nodes.
     node: String,
 }
@@ -159,10 +173,20 @@ impl Database {
         home: &Home,
         settings: &DatabaseSettings,
     ) -> Result<Self, StoreError> {
+        Self::connect(url, home, settings, true)
+    }
+
+    fn connect(
+        url: &Secret,
+        home: &Home,
+        settings: &DatabaseSettings,
+        may_create: bool,
+    ) -> Result<Self, StoreError> {
         let size = settings.connections.map_or(8, NonZeroU32::get);
         let connections = Arc::new(Connections::new(address::Address::parse(url)?, size as usize)?);
         let master = Arc::new(Master::new(home.clone(), true));
-        let (id, key) = prepare(&connections, home, &master)?;
+        let (id, key) = prepare(&connections, home, &master, may_create)
+            .map_err(|error| connections.address.named_in(error))?;
         keys::led_by(&master, &key)?;
         files::create_folder(home.root())?;
         let grace = Duration::from_secs(settings.grace_s.map_or(5, NonZeroU32::get).max(2).into());
@@ -171,6 +195,7 @@ impl Database {
             cache: Cache::new(grace).into(),
             local: FileStore::new(home.clone()),
             listening: OnceLock::new(),
+            looking_up: Mutex::default(),
             node: crate::RandomId::new()?.to_string()[..16].into(),
             connections,
             master,
@@ -214,6 +239,7 @@ fn prepare(
     connections: &Arc<Connections>,
     home: &Home,
     master: &Master,
+    may_create: bool,
 ) -> Result<(String, String), StoreError> {
     const READ: &str = "select version, id, key_id from keyfold_home";
     let mut session = connections.reader()?;
@@ -226,6 +252,7 @@ fn prepare(
         Some((version, ..)) if version > VERSION => {
             return Err(DatabaseError::Newer(version).into());
         }
+        None if !may_create => return Err(DatabaseError::Empty("the database".into()).into()),
         _ => {}
     }
     session.run(Duration::MAX, async |own| {

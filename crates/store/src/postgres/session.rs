@@ -43,14 +43,12 @@ impl Connections {
         self.runtime.as_ref().expect("it is there until the drop").handle()
     }
 
-    /// Waits on this thread. A server's worker hands its other tasks on first.
+    /// Waits on this thread.
     pub(super) fn wait<T>(
         &self,
         limit: Duration,
         work: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
-        let is_worker = Handle::try_current()
-            .is_ok_and(|own| own.runtime_flavor() == RuntimeFlavor::MultiThread);
         let wait = || {
             let _inside = self.handle().enter();
             pollster::block_on(unconstrained(tokio::time::timeout(limit, work)))
@@ -58,7 +56,7 @@ impl Connections {
         let late = |_| {
             DatabaseError::Unreachable(format!("it did not answer within {} s", limit.as_secs()))
         };
-        if is_worker { block_in_place(wait) } else { wait() }.map_err(late)?
+        leaving_the_runtime(wait).map_err(late)?
     }
 
     pub(super) fn reader(self: &Arc<Self>) -> Result<Session, StoreError> {
@@ -91,6 +89,13 @@ impl Connections {
     pub(super) fn pools(&self) -> [Pool; 2] {
         self.pools.clone()
     }
+}
+
+/// A server's worker hands its other tasks on before it waits.
+pub(super) fn leaving_the_runtime<T>(wait: impl FnOnce() -> T) -> T {
+    let is_worker =
+        Handle::try_current().is_ok_and(|own| own.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if is_worker { block_in_place(wait) } else { wait() }
 }
 
 fn pool(address: &Address, size: usize) -> Pool {

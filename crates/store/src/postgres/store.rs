@@ -8,11 +8,11 @@ use super::{
     Database, HOME, Lock, PATIENCE,
     cache::{Entry, Rows, Watched},
     keys::seal,
-    session::Session,
+    session::{Session, leaving_the_runtime},
 };
 use crate::{
     Area, Book, Change, Document, FilePath, Item, Job, Picks, Records, Store, StoreError, Text,
-    Transaction, Watch,
+    Transaction, Watch, Watching,
 };
 
 /// How long a writer waits for another. The server frees a lost node's locks sooner.
@@ -97,6 +97,7 @@ impl Database {
     ) -> Result<(Option<Secret>, Box<dyn Watch>), StoreError> {
         let sql = "select content from keyfold_items where profile = $1 and path = $2";
         let entry = self.filled(self.0.cache.entry(path), || {
+            let _turn = leaving_the_runtime(|| super::locked(&self.0.looking_up));
             let row = self.ask(async |own| own.rows(sql, &[&HOME, &path]).await)?.pop();
             Ok(row.map(|row| vec![(Box::default(), Some(row.get::<_, &[u8]>(0).into()))]))
         })?;
@@ -155,17 +156,18 @@ impl Database {
 
     fn lock(&self, profile: &ProfileName) -> Result<Locked, StoreError> {
         self.trouble().map_or(Ok(()), Err)?;
-        let (mut session, name) = (self.0.connections.writer()?, profile.as_str());
-        let take = "select pg_advisory_lock($1, hashtext($2))";
-        let exists = session.run(TURN, async |own| {
+        let (name, take) = (profile.as_str(), "select pg_advisory_lock($1, hashtext($2))");
+        self.0.cache.begin_writing(name, TURN)?;
+        let session =
+            self.0.connections.writer().inspect_err(|_| self.0.cache.end_writing(name))?;
+        let mut locked = Locked { database: self.clone(), profile: profile.clone(), session };
+        let exists = locked.session.run(TURN, async |own| {
             own.rows(take, &[&(Lock::Write as i32), &name]).await?;
             Ok(!own
                 .rows("select from keyfold_profiles where name = $1", &[&name])
                 .await?
                 .is_empty())
         })?;
-        self.0.cache.set_writing(name, true);
-        let locked = Locked { database: self.clone(), profile: profile.clone(), session };
         if exists { Ok(locked) } else { Err(unknown(profile)) }
     }
 
@@ -295,7 +297,7 @@ impl Store for Database {
         ))
     }
 
-    fn record(&self, book: Book, name: &str) -> Result<Option<(Text, Box<dyn Watch>)>, StoreError> {
+    fn record(&self, book: Book, name: &str) -> Result<Watching<Text>, StoreError> {
         self.listen();
         let path = format!("{}/{name}", book.name());
         let (content, watch) = self.watched(&path)?;
@@ -394,7 +396,7 @@ impl Transaction for Locked {
 
 impl Drop for Locked {
     fn drop(&mut self) {
-        self.database.0.cache.set_writing(self.profile.as_str(), false);
+        self.database.0.cache.end_writing(self.profile.as_str());
         // If this fails the connection is closed, which does the same.
         let _ = self
             .session

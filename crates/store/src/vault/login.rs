@@ -3,7 +3,7 @@
 use std::{
     sync::{Arc, Weak},
     thread::sleep,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use keyfold_core::Secret;
@@ -14,6 +14,8 @@ use super::{Vault, VaultError, locked, parse, variable};
 
 /// A command that ends sooner than this renews nothing.
 const FIRST: Duration = Duration::from_millis(500);
+/// Those who waited for a login that failed get the same answer.
+const REST: Duration = Duration::from_secs(1);
 const AGAIN: Duration = Duration::from_secs(5);
 
 /// Its renewal goes on for as long as this is kept.
@@ -39,7 +41,13 @@ impl Vault {
         if let Some(token) = kept.as_ref().filter(is_good) {
             return Ok(Secret::clone(&token.0));
         }
-        let token = &kept.insert(Token(self.log_in()?.into())).0;
+        if let Some((why, _)) = locked(&self.failure).clone().filter(|(_, at)| at.elapsed() < REST)
+        {
+            return Err(VaultError::Again(why));
+        }
+        let remember =
+            |why: &VaultError| *locked(&self.failure) = Some((why.to_string(), Instant::now()));
+        let token = &kept.insert(Token(self.log_in().inspect_err(remember)?.into())).0;
         let (vault, own) = (Arc::downgrade(self), Arc::downgrade(token));
         keyfold_core::spawn_thread(move || renew(&vault, &own));
         Ok(Secret::clone(token))

@@ -69,6 +69,8 @@ pub enum VaultError {
     NoField,
     #[error("Vault answered with HTTP {0}, and not as its API does")]
     Answer(u16),
+    #[error("{0}")]
+    Again(String),
     #[error("Vault: {0}")]
     Net(#[from] NetError),
 }
@@ -80,6 +82,7 @@ pub(crate) struct Vault {
     home: Home,
     settings: VaultSettings,
     token: Mutex<Option<login::Token>>,
+    failure: Mutex<Option<(String, Instant)>>,
     cache: Mutex<Cache>,
 }
 
@@ -113,7 +116,13 @@ impl VaultSettings {
 
 impl Vault {
     pub(crate) fn new(home: Home, settings: VaultSettings) -> Arc<Self> {
-        Arc::new(Self { home, settings, token: Mutex::default(), cache: Mutex::default() })
+        Arc::new(Self {
+            home,
+            settings,
+            token: Mutex::default(),
+            failure: Mutex::default(),
+            cache: Mutex::default(),
+        })
     }
 
     /// One field of `MOUNT/PATH`, and when it is to be read again.

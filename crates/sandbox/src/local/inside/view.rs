@@ -55,6 +55,7 @@ enum Source {
 pub(super) struct Sources {
     shown: Vec<(PathBuf, Source)>,
     covered: Vec<PathBuf>,
+    key_folders: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -62,7 +63,14 @@ impl Sources {
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .map_err(step("make its mounts private"))?;
         let hidden: Vec<_> = plan.hidden.iter().flat_map(|path| path.canonicalize()).collect();
-        let mut sources = Self { shown: Vec::new(), covered: Vec::new() };
+        let folder = |key: &Path| key.parent()?.canonicalize().ok();
+        let keys = plan
+            .keys
+            .iter()
+            .flat_map(|key| [folder(key), key.canonicalize().ok().and_then(|real| folder(&real))]);
+        let key_folders =
+            keys.flatten().filter(|one| !hidden.iter().any(|own| one.starts_with(own))).collect();
+        let mut sources = Self { shown: Vec::new(), covered: Vec::new(), key_folders };
         for path in SYSTEM.map(Path::new) {
             match path.read_link() {
                 Ok(target) => sources.shown.push((path.into(), Source::Link(target))),
@@ -101,7 +109,14 @@ impl Sources {
         if hidden.iter().any(|one| real.starts_with(one)) {
             return Err(format!("{} is keyfold's own, so no command may read it", path.display()));
         }
-        let beneath = hidden.iter().flat_map(|one| one.strip_prefix(&real));
+        if self.key_folders.contains(&real) {
+            return Err(format!(
+                "{} holds a key of keyfold's, so no command may read it; give the key a folder of its own",
+                path.display()
+            ));
+        }
+        let beneath =
+            hidden.iter().chain(&self.key_folders).flat_map(|one| one.strip_prefix(&real));
         self.covered.extend(beneath.map(|rest| path.join(rest)));
         self.tree(&real, path, READ_ONLY)
     }
