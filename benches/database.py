@@ -98,6 +98,7 @@ def warm() -> None:
         for _ in range(5):
             load(shared.address, reads(tokens))
         each = (transactions(home.name) - before) / (time.perf_counter() - start)
+    os.sync()
     run = [str(KEYFOLD), "--home", str(home), "run", "-p", "p1", "true"]
     times = seconds([run], 50)
     with using(home.name):

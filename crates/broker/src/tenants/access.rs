@@ -190,7 +190,7 @@ impl Access {
     ///
     /// # Errors
     ///
-    /// As [`Pool::lease`], and if the audit log cannot be written.
+    /// As [`Pool::lease`](keyfold_pool::Pool::lease), and if the audit log cannot be written.
     pub fn lease(&self, view: &View, provider: &ProviderId) -> Result<Lease, BrokerError> {
         let leases = self.tenant.leases(view, provider)?;
         let lease = leases.pool.lease()?;

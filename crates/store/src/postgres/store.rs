@@ -90,20 +90,37 @@ impl Database {
         work(entry.rows.get().and_then(Option::as_ref).ok_or_else(|| unknown(profile))?)
     }
 
+    /// Reads again if a rotation has resealed what was kept under `key`, and dropped the old key.
+    fn past_a_rotation<T>(
+        &self,
+        key: &str,
+        read: impl Fn() -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        match read() {
+            Err(StoreError::OtherKey { .. }) => {
+                self.0.cache.end(key);
+                read()
+            }
+            result => result,
+        }
+    }
+
     /// One row that belongs to no profile, and a watch on it.
     pub(super) fn watched(
         &self,
         path: &str,
     ) -> Result<(Option<Secret>, Box<dyn Watch>), StoreError> {
         let sql = "select content from keyfold_items where profile = $1 and path = $2";
-        let entry = self.filled(self.0.cache.entry(path), || {
-            let _turn = leaving_the_runtime(|| super::locked(&self.0.looking_up));
-            let row = self.ask(async |own| own.rows(sql, &[&HOME, &path]).await)?.pop();
-            Ok(row.map(|row| vec![(Box::default(), Some(row.get::<_, &[u8]>(0).into()))]))
-        })?;
-        let row = entry.rows.get().and_then(|rows| rows.as_ref()?[0].1.as_deref());
-        let content = row.map(|row| self.unseal(HOME, path, row)).transpose()?;
-        Ok((content, Box::new(Watched(self.0.cache.clone(), entry))))
+        self.past_a_rotation(path, || {
+            let entry = self.filled(self.0.cache.entry(path), || {
+                let _turn = leaving_the_runtime(|| super::locked(&self.0.looking_up));
+                let row = self.ask(async |own| own.rows(sql, &[&HOME, &path]).await)?.pop();
+                Ok(row.map(|row| vec![(Box::default(), Some(row.get::<_, &[u8]>(0).into()))]))
+            })?;
+            let row = entry.rows.get().and_then(|rows| rows.as_ref()?[0].1.as_deref());
+            let content = row.map(|row| self.unseal(HOME, path, row)).transpose()?;
+            Ok((content, Box::new(Watched(self.0.cache.clone(), entry)) as _))
+        })
     }
 
     /// Makes all the writes or none, and tells every node of `notice`. Returns how many rows went.
@@ -224,14 +241,7 @@ impl Store for Database {
                 row.map(|row| text(owner, path, &self.unseal(owner, path, row)?)).transpose()
             })
         };
-        match read() {
-            // A rotation has resealed it and dropped the old key since it was fetched.
-            Err(StoreError::OtherKey { .. }) => {
-                self.0.cache.end(owner);
-                read()
-            }
-            text => text,
-        }
+        self.past_a_rotation(owner, read)
     }
 
     fn watch(&self, profile: &ProfileName) -> Result<Box<dyn Watch>, StoreError> {
