@@ -59,7 +59,7 @@ fn each_failure_names_the_host_and_nothing_that_was_sent() {
         ),
         (b"HTTP/1.1 308 Moved\r\nLocation: /next\r\nContent-Length: 0\r\n\r\n", AMPLE, "redirect"),
         (&endless, AMPLE, "1 MiB"),
-        (b"not HTTP\r\n\r\n", AMPLE, "cannot reach"),
+        (b"not HTTP\r\n\r\n", AMPLE, "broke off"),
     ];
     for (answer, limit, cause) in cases {
         let (result, seen) = exchange(answer, limit);
