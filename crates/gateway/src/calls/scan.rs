@@ -13,7 +13,10 @@ use keyfold_broker::{
     },
 };
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::{
+    IntoParams, PartialSchema, ToSchema,
+    openapi::{RefOr, Schema, schema::AnyOfBuilder},
+};
 
 use super::redact::Binary;
 use crate::{
@@ -57,20 +60,34 @@ pub(crate) struct Skill {
     force: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 #[serde(untagged)]
-enum Answer {
+enum Scanned {
     Scan(Scan),
     Skill(Audit),
     Packages(Assessment),
 }
 
-type Job = Box<dyn FnOnce(&Chain<'_>) -> Result<Answer, BrokerError> + Send>;
+/// With no findings, one answer fits several of its kinds, which a derived schema would forbid.
+impl PartialSchema for Scanned {
+    fn schema() -> RefOr<Schema> {
+        let kinds = AnyOfBuilder::new().item(Scan::schema()).item(Audit::schema());
+        Schema::AnyOf(kinds.item(Assessment::schema()).build()).into()
+    }
+}
+
+impl ToSchema for Scanned {
+    fn schemas(all: &mut Vec<(String, RefOr<Schema>)>) {
+        [Scan::schemas, Audit::schemas, Assessment::schemas].iter().for_each(|add| add(all));
+    }
+}
+
+type Job = Box<dyn FnOnce(&Chain<'_>) -> Result<Scanned, BrokerError> + Send>;
 
 /// Scan text, a context file, memory, a tool's result, a command's packages, or a skill in a tar
 #[utoipa::path(post, path = "/v1/scan", params(Skill),
     request_body(content((Content = "application/json"), (Binary = "application/x-tar"))),
-    responses((status = OK, description = "The verdict and the findings", body = Answer)))]
+    responses((status = OK, description = "The verdict and the findings", body = Scanned)))]
 pub(crate) async fn scan(
     caller: Caller,
     With(skill): With<Skill>,
@@ -91,7 +108,7 @@ pub(crate) async fn scan(
         let bundle = Bundle::of_tar(&bytes[..])
             .map_err(|_| Problem::bad("the body is no tar, or is cut short"))?;
         let (source, force) = (skill.source.unwrap_or_default(), skill.force == Some(true));
-        (Box::new(move |chain| chain.scan_skill(&bundle, &source, force).map(Answer::Skill)), None)
+        (Box::new(move |chain| chain.scan_skill(&bundle, &source, force).map(Scanned::Skill)), None)
     } else {
         let mut content: Content = body::parse(&bytes)?;
         super::check_session(content.session.as_deref())?;
@@ -114,19 +131,19 @@ fn job(
     );
     Ok(match (text, context, memory, result, package) {
         (Some(text), None, None, None, None) => {
-            Box::new(move |chain| chain.scan_text(text.as_bytes(), scope).map(Answer::Scan))
+            Box::new(move |chain| chain.scan_text(text.as_bytes(), scope).map(Scanned::Scan))
         }
         (None, Some(text), None, None, None) => {
-            Box::new(move |chain| chain.scan_context(&source, text.as_bytes()).map(Answer::Scan))
+            Box::new(move |chain| chain.scan_context(&source, text.as_bytes()).map(Scanned::Scan))
         }
         (None, None, Some(text), None, None) => {
-            Box::new(move |chain| chain.scan_memory(&source, text.as_bytes()).map(Answer::Scan))
+            Box::new(move |chain| chain.scan_memory(&source, text.as_bytes()).map(Scanned::Scan))
         }
         (None, None, None, Some(text), None) => {
-            Box::new(move |chain| chain.scan_result(&source, text.as_bytes()).map(Answer::Scan))
+            Box::new(move |chain| chain.scan_result(&source, text.as_bytes()).map(Scanned::Scan))
         }
         (None, None, None, None, Some(argv)) => {
-            Box::new(move |chain| chain.scan_packages(&Subject::Argv(argv)).map(Answer::Packages))
+            Box::new(move |chain| chain.scan_packages(&Subject::Argv(argv)).map(Scanned::Packages))
         }
         _ => {
             return Err(Problem::bad(

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(examples(json!({"append": "The user prefers tabs."})))]
-pub(crate) struct Wanted {
+pub(crate) struct NewContent {
     /// All that the file is to be.
     content: Option<String>,
     /// Text for its end; in memory, one more entry.
@@ -40,11 +40,11 @@ fn target((kind, path): (String, String)) -> Result<(Shelf, FilePath), Problem> 
 /// Write to the profile's memory or skills: applied (`allow`), staged (`ask`) or refused (`deny`)
 #[utoipa::path(post, path = "/v1/stored/{kind}/{*path}", operation_id = "write_stored",
     params(("kind" = String, Path, example = "memory"), ("path" = String, Path, example = "MEMORY.md")),
-    request_body = Wanted, responses((status = OK, description = "What became of it", body = Written)))]
+    request_body = NewContent, responses((status = OK, description = "What became of it", body = Written)))]
 pub(crate) async fn write(
     caller: Caller,
     At(place): At<(String, String)>,
-    Given(wanted, _held): Given<Wanted>,
+    Given(wanted, _held): Given<NewContent>,
 ) -> Result<Json<Written>, Problem> {
     let (kind, path) = target(place)?;
     let change = match (wanted.content, wanted.append, wanted.delete == Some(true)) {
