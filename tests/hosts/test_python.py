@@ -207,3 +207,11 @@ def test_the_filter_follows_an_exception_out_of_its_scope_and_keeps_arguments(sc
     record = logging.makeLogRecord(fields)
     keyfold.RedactingFilter(broker).filter(record)
     assert record.args == (MASK, 200) and record.exc_text.endswith(f"ValueError: {MASK}")
+
+
+def test_a_replaced_credential_file_is_followed(scratch, broker):
+    path = ".keyfold/profiles/acme/files/cloud/key.json"
+    for value in "fake-first-file-secret", "fake-second-file-secret":
+        scratch.write(path, f'{{"client_secret": "{value}"}}')
+        time.sleep(0.15)
+        assert broker.redact("acme", value) == "[REDACTED:key.json]"

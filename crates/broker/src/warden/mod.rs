@@ -30,7 +30,7 @@ use crate::{
 
 /// How long a change by another process may go unseen. This process's own are seen at once.
 const RECHECK: Duration = Duration::from_millis(100);
-/// How often references and credential files are read again, since nothing announces those.
+/// How often references are read again, since nothing announces those.
 const REREAD: Duration = Duration::from_secs(60);
 
 /// Whose secrets a [`Warden`] masks.
@@ -68,6 +68,7 @@ impl Broker {
     pub fn warden(&self, name: Option<&ProfileName>, reach: Reach) -> Result<Warden, BrokerError> {
         let (commits, loaded) = (Profiles::commits(), Instant::now());
         let mut watch = Vec::from_iter(name.map(|name| self.profiles.watch(name)).transpose()?);
+        watch.extend(name.iter().flat_map(|name| self.profiles.store().watch_files(name)));
         let profile = name.map(|name| self.profile(name)).transpose()?;
         let mut builder = profile.iter().fold(Redactor::builder(), |all, own| own.teach(all));
         let links = if reach == Reach::Linked { self.home.links()? } else { Vec::new() };
@@ -79,6 +80,7 @@ impl Broker {
                 Err(StoreError::UnknownProfile { .. }) => continue,
                 begun => watch.push(begun?),
             }
+            watch.extend(self.profiles.store().watch_files(other));
             let (secrets, problem) = self.secrets_of(other, &links);
             notes.extend(problem.map(|why| {
                 format!("only the plain values of profile {other} are masked, since {why}")
