@@ -1,6 +1,9 @@
 //! Times the library on small inputs, and prints nanoseconds a call as JSON. `benches/run` starts
 //! it beside the peers: `in_process HOME PROFILE TEXT_FILE|--lease`,
-//! `in_process COMMANDS_JSON` for the guard, or `in_process --texts|--skill FOLDER` for the scans.
+//! `in_process COMMANDS_JSON` for the guard, `in_process --texts|--skill FOLDER` for the scans, or
+//! `in_process --interfaces HOME KEYFOLD` for [`interfaces`].
+
+mod interfaces;
 
 use std::{error::Error, hint::black_box, time::Instant};
 
@@ -70,6 +73,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     match &args[..] {
         [commands] => return judge(commands),
         [how, folder] => return scan(how, folder),
+        [how, home, program] if how == "--interfaces" => return interfaces::serve(home, program),
         _ => {}
     }
     let [home, profile, text] = &args[..] else {
