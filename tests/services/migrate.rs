@@ -98,3 +98,15 @@ fn a_home_that_cannot_be_read_leaves_the_database_empty() {
     on(&server, &machine, "keyfold store migrate --json").fails(1, &["files/out", "link"]);
     assert_eq!(server.sql("select count(*) from keyfold_items"), "0");
 }
+
+#[test]
+fn a_database_of_version_1_opens_whole() {
+    let whole = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/v1-whole");
+    let server = Postgres::start();
+    server.sql(include_str!("../formats/v1-whole/database.sql"));
+    server.put("key", Some(include_str!("../formats/v1-whole/home/master.key")));
+    server.shell(&format!("bash '{whole}/check.sh'")).ok();
+    let token = format!("kfgt_{}", "fa4e".repeat(16));
+    let secret = server.node("").get(&token, "/v1/secrets/DB_PASSWORD").json();
+    assert_eq!(secret["value"], "fake-key-db");
+}
