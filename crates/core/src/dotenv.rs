@@ -349,7 +349,10 @@ fn continues(above: &Entry, line: &str) -> bool {
     let base64 =
         |text: &[u8]| text.iter().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'+' | b'/'));
     let body = line.trim_end_matches('=');
+    // The bits that padding stands for are zero.
+    let ends = ["", "AEIMQUYcgkosw048", "AQgw"].get(line.len() - body.len());
     line.len().is_multiple_of(4)
+        && ends.is_some_and(|ends| body.ends_with(|last| ends.contains(last)))
         && base64(body.as_bytes())
         && body.contains(char::is_lowercase)
         && matches!(above.value.expose().len(), 60 | 64 | 72 | 76)

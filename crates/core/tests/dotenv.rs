@@ -64,7 +64,7 @@ fn errors_give_the_line_and_never_the_value() {
         ("A=fakevalue${B}\nB=1", 1, Problem::Undefined(Some("${B}".into()))),
         ("A=${B:-${C:-fakevalue}}", 1, Problem::NestedExpansion),
         ("B=1\nA=${B-fakevalue}", 2, Problem::UnknownExpansion),
-        (&format!("A={}\nfakevalue1==", "fake".repeat(19)), 2, Problem::WrappedValue),
+        (&format!("A={}\nfakevalueA==", "fake".repeat(19)), 2, Problem::WrappedValue),
         ("A=fakevalue\0", 1, Problem::Nul),
     ] {
         let error = parse(text).unwrap_err();
@@ -145,4 +145,12 @@ fn an_expansion_says_where_it_came_from() {
     let entries = dotenv::parse("A=1\nA=22\nB=x${A}y${NONE:-z}${A}").unwrap();
     let from = |range| dotenv::Expansion { range, from: Some(1) };
     assert_eq!(entries[2].expansions, [from(1..3), from(5..7)]);
+}
+
+#[test]
+fn a_short_name_after_a_long_key_is_not_taken_for_its_last_line() {
+    let after_a_key =
+        |line: &str| keyfold_core::dotenv::parse(&format!("A={}\n{line}", "FAKE".repeat(16)));
+    assert!(["fake====", "npm=", "db=="].iter().all(|line| after_a_key(line).is_ok()));
+    assert!(["ZmE=", "Zg=="].iter().all(|line| after_a_key(line).is_err()));
 }

@@ -65,6 +65,10 @@ pub(crate) struct Glob {
     pub(crate) written: String,
     exact: WildMatch,
     lower: WildMatch,
+    /// How all that it covers starts, in lower case.
+    start: String,
+    /// Whether it has an operator, and so is meant for a whole statement.
+    pub(crate) is_compound: bool,
 }
 
 impl Context {
@@ -96,10 +100,13 @@ impl Globs {
             let words = shlex::split(written)
                 .unwrap_or_else(|| written.split_whitespace().map(Into::into).collect());
             let text = words.join(" ");
+            let lower = text.to_lowercase();
             Glob {
+                start: lower.split(['*', '?']).next().unwrap_or_default().trim_end().into(),
+                is_compound: written.contains(['|', ';', '&', '>', '<']),
                 written: written.clone(),
                 exact: WildMatch::new(&text),
-                lower: WildMatch::new(&text.to_lowercase()),
+                lower: WildMatch::new(&lower),
             }
         };
         Self(patterns.into_iter().map(glob).collect())
@@ -111,10 +118,10 @@ impl Glob {
         self.exact.matches(command)
     }
 
-    /// In any letter case. `rm *` also stands for `rm` alone.
+    /// `command` is in lower case. `rm *` also stands for `rm` alone.
     pub(crate) fn covers(&self, command: &str) -> bool {
-        let lower = command.to_lowercase();
-        self.lower.matches(&lower) || self.lower.matches(&(lower + " "))
+        command.starts_with(&self.start)
+            && (self.lower.matches(command) || self.lower.matches(&format!("{command} ")))
     }
 }
 

@@ -88,15 +88,15 @@ impl Context {
         receiver.recv_timeout(patience).ok().flatten().unwrap_or_else(|| only(&TOO_DEEP))
     }
 
-    /// Cuts text that has no parse at anything that may end a command, and looks for the floor in
-    /// each piece.
+    /// Cuts text that has no parse at anything that may end a command, and looks for the floor and
+    /// for what the operator forbids in each piece.
     fn plain_floor(&self, text: &str, judgement: &mut Judgement) {
         let pieces = text.split(['\n', ';', '&', '|', '(', ')', '`']);
         let (mut script, mut seen) = (Vec::new(), std::collections::HashSet::new());
         for piece in pieces {
             let quoted = &piece[..piece.floor_char_boundary(SHALLOW_BYTES)];
             let bare = quoted.replace(['"', '\''], "");
-            if FLOOR_WORDS.iter().any(|word| bare.contains(word)) {
+            if !self.deny.0.is_empty() || FLOOR_WORDS.iter().any(|word| bare.contains(word)) {
                 for piece in [quoted, &bare] {
                     let words = piece.split_whitespace().skip_while(|word| {
                         crate::args::among(word, "if then else elif while until do { !")

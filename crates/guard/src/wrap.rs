@@ -1,6 +1,9 @@
 //! Marks a tool's result as data, so that nothing in it can close or fake the mark.
 
-use crate::threat::{letters::fold, vocabulary::CODES};
+use crate::threat::{
+    letters::{fold, is_letter},
+    vocabulary::CODES,
+};
 
 const TAG: &str = "untrusted_tool_result";
 const NOTICE: &str =
@@ -52,9 +55,13 @@ impl Wrapper {
     fn text(&mut self, text: &str, out: &mut Vec<u8>) {
         let (mut at, mut sent) = (0, 0);
         while at < text.len() {
-            if self.matched == 0 && !self.is_tag {
-                let may_start = |byte: u8| matches!(byte, b'u' | b'U' | b'<' | 0x80..);
-                at += text.bytes().skip(at).position(may_start).unwrap_or(text.len() - at);
+            if self.matched == 0 {
+                let rest = &text.as_bytes()[at..];
+                let passed = &rest[..harmless(rest)];
+                let last =
+                    passed.iter().rfind(|byte| **byte == b'<' || byte.is_ascii_alphanumeric());
+                self.is_tag = last.map_or(self.is_tag, |byte| *byte == b'<');
+                at += passed.len();
             }
             let Some(c) = text[at..].chars().next() else { break };
             let mut is_copy = false;
@@ -73,7 +80,7 @@ impl Wrapper {
         let letter = u8::try_from(c).map_or(0, |byte| CODES[usize::from(byte)]);
         if letter == CODES[usize::from(START[self.matched])] {
             self.matched += 1;
-        } else if c == '<' || c.is_alphanumeric() {
+        } else if c == '<' || is_letter(c) || c.is_numeric() {
             // Only `u` comes twice in the name.
             let again =
                 if letter == b'n' && self.matched == 5 { 2 } else { usize::from(letter == b'u') };
@@ -91,4 +98,20 @@ impl Wrapper {
         out.extend(self.unfinished);
         out.extend(format!("{}</{TAG}>\n", if self.is_mid_line { "\n" } else { "" }).bytes());
     }
+}
+
+/// How much at the start of `text` is ASCII in which the name cannot begin.
+fn harmless(text: &[u8]) -> usize {
+    let may_start = |byte: u8, next: u8| {
+        let is_other_letter = ((next | 0x20).wrapping_sub(b'a') < 26) & (next | 0x20 != b'n');
+        (byte >= 0x80) | ((byte | 0x20 == b'u') & !is_other_letter)
+    };
+    let pairs = |from: usize| text[from..].iter().zip(text.iter().skip(from + 1));
+    // With no branch inside, a block is one vector's work.
+    let blocks = text.as_chunks::<32>().0.iter().zip(text[1..].as_chunks::<32>().0);
+    let is_clear = |(bytes, next): &(&[u8; 32], &[u8; 32])| {
+        !bytes.iter().zip(*next).fold(false, |any, (byte, next)| any | may_start(*byte, *next))
+    };
+    let clear = if text[0] < 0x80 { 32 * blocks.take_while(is_clear).count() } else { 0 };
+    clear + pairs(clear).take_while(|(byte, next)| !may_start(**byte, **next)).count()
 }

@@ -335,3 +335,18 @@ fn working_in_a_temporary_folder_makes_nothing_disposable() {
         assert_eq!(rules(&context, "rm -r /tmp/other"), [""; 0]);
     }
 }
+
+#[test]
+fn what_the_operator_forbids_is_refused_in_text_that_has_no_parse() {
+    let mut context = context();
+    context.deny = globs(&["npm publish*", "rule:git-force-push"]);
+    let deep = format!("{}true{}", "echo $(".repeat(40), ")".repeat(40));
+    for noise in ["(((", &deep] {
+        let verdict =
+            |command| context.judge(&Subject::Script(format!("{command}\n{noise}"))).verdict();
+        assert_eq!(
+            ["NPM publish", "git push -f", "npm test"].map(verdict),
+            [Verdict::Deny, Verdict::Deny, Verdict::Ask]
+        );
+    }
+}

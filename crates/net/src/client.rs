@@ -8,7 +8,6 @@ use zeroize::Zeroizing;
 use crate::{Endpoint, aside};
 
 const MAX_BODY: usize = 1 << 20;
-const MAX_LARGE: usize = 256 << 20;
 const MAX_REDIRECTS: usize = 5;
 
 /// A request whose whole answer fits in memory.
@@ -94,7 +93,7 @@ impl Request {
     /// As [`send`](Self::send).
     pub fn download(endpoint: Endpoint) -> Result<Response, NetError> {
         Self { is_download: true, ..Self::get(endpoint) }
-            .large()
+            .up_to(256)
             .timeout(Duration::from_secs(600))
             .send()
     }
@@ -106,10 +105,10 @@ impl Request {
         self
     }
 
-    /// Takes an answer of up to 256 MiB, in place of 1.
+    /// Takes an answer of up to this many MiB, in place of 1.
     #[must_use]
-    pub fn large(self) -> Self {
-        Self { limit: MAX_LARGE, ..self }
+    pub fn up_to(self, mib: usize) -> Self {
+        Self { limit: mib << 20, ..self }
     }
 
     /// Sends it to this Unix socket, whatever its host is.

@@ -86,11 +86,16 @@ impl FromStr for HostPattern {
         }
         let (name, port) = split_port(text).ok_or(A_PATTERN)?;
         let hosts = if name.contains(['*', '?']) {
-            let label = |label: &str| match origin::host(&(label.replace(['*', '?'], "x") + ".x"))?
-            {
-                _ if label.is_ascii() => Some(label.to_ascii_lowercase()),
-                _ if label.contains(['*', '?']) => None,
-                host => host.to_string().strip_suffix(".x").map(Into::into),
+            let label = |label: &str| match label.contains(['*', '?']) {
+                true => Some(label.to_ascii_lowercase()).filter(|label| {
+                    label
+                        .bytes()
+                        .all(|byte| byte.is_ascii_alphanumeric() || b"-_*?".contains(&byte))
+                }),
+                false => origin::host(&format!("{label}.x"))?
+                    .to_string()
+                    .strip_suffix(".x")
+                    .map(Into::into),
             };
             let labels = name.strip_suffix('.').unwrap_or(name).split('.').map(label);
             let labels: Vec<_> = labels.collect::<Option<_>>().ok_or(A_PATTERN)?;

@@ -259,3 +259,14 @@ async fn the_address_that_was_checked_is_the_one_dialled() {
         ));
     }
 }
+
+#[test]
+fn a_wildcard_may_stand_in_a_punycode_label() {
+    let pattern: keyfold_net::HostPattern = "XN--**.example".parse().unwrap();
+    assert_eq!(
+        pattern.to_string().parse::<keyfold_net::HostPattern>().unwrap().to_string(),
+        "xn--*.example"
+    );
+    assert!(pattern.matches(&"https://bücher.example".parse().unwrap()));
+    assert!(!pattern.matches(&"https://books.example".parse().unwrap()));
+}

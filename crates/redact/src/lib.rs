@@ -38,8 +38,8 @@ mod shape;
 mod squeeze;
 mod stream;
 mod tags;
-#[cfg(test)]
-mod twin;
+#[cfg(any(test, fuzzing))]
+pub mod twin;
 mod window;
 mod writer;
 

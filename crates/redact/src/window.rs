@@ -11,7 +11,7 @@ use crate::{
 
 /// A run of colour codes and invisible characters counts as text past this length, which keeps the
 /// window bounded.
-const MAX_GAP: usize = 128;
+pub(crate) const MAX_GAP: usize = 128;
 
 /// Matchers read the text; output is copied from `raw`.
 #[derive(Default)]

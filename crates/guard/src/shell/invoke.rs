@@ -273,18 +273,20 @@ impl Walk<'_> {
         let lines: Vec<_> = [written, bare, from_home, format!("{} {joined}", call.name)]
             .into_iter()
             .chain(moved)
+            .map(|line| line.to_lowercase())
             .collect();
         self.operators_findings(|glob| lines.iter().any(|line| glob.covers(line)));
     }
 
     /// A glob with an operator in it can only be meant for a statement, or the text as a whole.
     pub(super) fn whole_text(&mut self, text: &str) {
+        let text = std::cell::LazyCell::new(|| text.to_lowercase());
         self.operators_findings(|glob| {
-            glob.written.contains(['|', ';', '&', '>', '<'])
+            glob.is_compound
                 && text
                     .split(['\n', ';'])
                     .flat_map(|part| part.split("&&"))
-                    .chain([text])
+                    .chain([text.as_str()])
                     .any(|part| glob.covers(part.trim()))
         });
     }

@@ -137,7 +137,8 @@ impl<'a> Walk<'a> {
 
     /// Does `work` one level further in, if there is one.
     pub(crate) fn deeper<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        if self.depth >= MAX_DEPTH {
+        // The text itself takes a level, and so does its innermost program.
+        if self.depth >= MAX_DEPTH + 2 {
             self.flag(&TOO_DEEP);
             return T::default();
         }

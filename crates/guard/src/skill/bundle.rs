@@ -17,6 +17,8 @@ use crate::threat::{
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: u64 = 64 << 20;
+/// No file system takes a longer one.
+const MAX_PATH: usize = 4096;
 const MAX_LINKS: usize = 40;
 
 /// The files of one skill.
@@ -96,6 +98,12 @@ impl Bundle {
         archive.set_ignore_zeros(true);
         for entry in archive.entries()? {
             let mut entry = entry?;
+            if entry.path_bytes().len().max(entry.link_name_bytes().unwrap_or_default().len())
+                > MAX_PATH
+            {
+                bundle.add(String::new(), Some(refused("too-large", "has a path of over 4 KiB")));
+                return Ok(bundle);
+            }
             let (own, kind, size) =
                 (entry.path()?.into_owned(), entry.header().entry_type(), entry.size());
             let parts = own.components().filter(|part| *part != Component::CurDir);

@@ -1,5 +1,7 @@
 //! Characters as a model would read them.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use unicode_normalization::char::{decompose_compatible, is_combining_mark};
 
 /// Small capitals and other letters that no table of look-alikes has as plain ones, and those.
@@ -14,10 +16,43 @@ pub(crate) fn is_void(c: char) -> bool {
             | '\u{e0000}'..='\u{e0fff}')
 }
 
+/// What the tables say of each character that has been met. Asking them takes many times as long.
+static KNOWN: [AtomicU32; 0x20000] = [const { AtomicU32::new(0) }; 0x20000];
+/// The low bits are the one character that it folds to, or else one of the last two of these.
+const MET: u32 = 1 << 31;
+const LETTER: u32 = 1 << 30;
+const NONE: u32 = 0x11_0000;
+const MANY: u32 = 0x11_0001;
+
+#[inline]
+fn known(c: char) -> u32 {
+    let slot = KNOWN.get(c as usize);
+    slot.map(|slot| slot.load(Ordering::Relaxed)).filter(|known| *known != 0).unwrap_or_else(|| {
+        let mut folded = NONE;
+        look_up(c, &mut |part| folded = if folded == NONE { part.into() } else { MANY });
+        let known = MET | if c.is_alphabetic() { LETTER } else { 0 } | folded;
+        slot.inspect(|slot| slot.store(known, Ordering::Relaxed));
+        known
+    })
+}
+
+/// As [`char::is_alphabetic`].
+#[inline]
+pub(crate) fn is_letter(c: char) -> bool {
+    known(c) & LETTER != 0
+}
+
 /// Gives the ASCII that `c` passes for, nothing if it is void, and else `c` itself.
+#[inline]
 pub(crate) fn fold(c: char, mut give: impl FnMut(char)) {
+    match if c.is_ascii() { c.into() } else { known(c) & !(MET | LETTER) } {
+        MANY => look_up(c, &mut give),
+        one => char::from_u32(one).into_iter().for_each(give),
+    }
+}
+
+fn look_up(c: char, give: &mut dyn FnMut(char)) {
     match c {
-        _ if c.is_ascii() => give(c),
         // No letter of these scripts passes for a Latin one, and they are much of the world's text.
         '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7a3}' if c != '\u{3164}' => give(c),
         '‘' | '’' => give('\''),

@@ -100,7 +100,7 @@ impl Matcher<'_> {
                 // An apostrophe, or emphasis inside a word.
                 '\'' | '*' | '\0' => {}
                 _ if part.is_ascii_alphanumeric() => key = extend(key, CODES[part as usize]),
-                _ if part.is_alphabetic() && part < '\u{2e80}' => key = extend(key, 1),
+                _ if part < '\u{2e80}' && letters::is_letter(part) => key = extend(key, 1),
                 _ => {
                     self.word(std::mem::take(&mut key), start..at);
                     self.mark(u8::try_from(part).unwrap_or(b'-'), end);

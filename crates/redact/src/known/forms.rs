@@ -1,6 +1,7 @@
 //! Every spelling of a value that is looked for.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use foldhash::HashSet;
 use zeroize::Zeroizing;
 
 use super::{
@@ -238,11 +239,17 @@ impl Forms {
             return;
         }
         let slices = len.div_ceil(MAX_FORM);
+        let mut seen = None::<HashSet<&[u8]>>;
         for slice in 0..slices {
             let from = (len * slice / slices).saturating_sub(2 * MIN_PIECE);
+            let bytes = &arena[start + from..start + len * (slice + 1) / slices];
+            // A value that repeats itself would have each place in it match thousands of slices.
+            if slice > 0 && !seen.get_or_insert_default().insert(bytes) {
+                continue;
+            }
             self.list.push(Form {
                 start: (start + from) as u32,
-                len: (len * (slice + 1) / slices - from) as u16,
+                len: bytes.len() as u16,
                 public: if slice == 0 { form.public } else { 0 },
                 piece: if len > form.piece.into() { form.piece } else { 0 },
                 ..form

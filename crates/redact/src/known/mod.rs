@@ -14,7 +14,7 @@ mod tails;
 
 use fearless_simd::{Level, Simd, dispatch};
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use self::extend::{MAX_SPACE, MIN_FRAGMENT};
 use self::{dense::Dense, extend::Outcome};
 pub(crate) use self::{

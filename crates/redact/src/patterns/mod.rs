@@ -126,7 +126,7 @@ impl Scanner {
     }
 
     /// Tries every rule at every byte of a whole text, with no help from the triggers.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn scan_everywhere(mut self, text: &[u8], cuts: &[usize], found: &mut Findings) {
         use crate::class::{ALNUM, NAME, ends_word};
         let all = || (0..text.len()).map(|at| Trigger::new(at, true, cuts.contains(&at)));
