@@ -307,3 +307,31 @@ fn approval_settings_become_policy_and_grants() {
     scratch.call(IMPORT).ok();
     assert_eq!(column(&scratch.report("approvals grants -p default"), "rule"), ["sql-drop"]);
 }
+
+#[test]
+fn expansion_takes_any_line_end_and_has_a_limit() {
+    let scratch = Scratch::new();
+    scratch.write("old.env", "# A comment.\rHOST=db\rURL=$HOST/app\r");
+    scratch.call("import dotenv old.env --expand").ok();
+    assert_eq!(scratch.given("URL"), "db/app");
+    let doubling: String = (1..40).map(|n| format!("V{n}=${{V{0}}}${{V{0}}}\n", n - 1)).collect();
+    let wide = format!("A={}\nB={}", "x".repeat(1 << 20), "${A}".repeat(100_000));
+    for text in [format!("V0=xx\n{doubling}"), wide] {
+        scratch.write("large.env", text);
+        scratch.call("import dotenv large.env --expand").fails(1, &["4 MiB"]);
+    }
+}
+
+#[test]
+fn a_setting_of_an_odd_form_is_taken_or_reported() {
+    let scratch = Scratch::new();
+    let config =
+        "approvals:\n  timeout: \"90\"\ncredential_pool_strategies:\n  openai:\u{a0}random\n";
+    scratch.write("hermes/config.yaml", config);
+    assert!(says(&scratch.report(IMPORT)[0]["skipped"], &["credential_pool_strategies"]));
+    assert!(scratch.read("home/profiles/default/profile.toml").contains("timeout_s = 90"));
+    scratch.write("hermes/config.yaml", "approvals:\n  timeout: soon\n");
+    assert!(says(&scratch.report(IMPORT)[0]["skipped"], &["time-out"]));
+    scratch.write("hermes/config.yaml", "approvals:\n\tmode: off\n");
+    scratch.call(IMPORT).fails(1, &["tabs"]);
+}

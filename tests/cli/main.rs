@@ -5,11 +5,15 @@ mod approvals;
 mod audit;
 mod bad_input;
 mod check;
+#[cfg(target_os = "linux")]
+mod concealment;
 mod content;
 mod durability;
 #[cfg(target_os = "linux")]
 mod egress;
 mod files;
+#[cfg(target_os = "linux")]
+mod formats;
 #[cfg(target_os = "linux")]
 mod gateway;
 mod hooks;

@@ -61,3 +61,32 @@ fn the_ci_recipe_masks_both_streams_and_fails_when_the_job_does() {
         (4, "[REDACTED:NPM_TOKEN]\n", "[REDACTED:DEPLOY_TARGET]\n")
     );
 }
+
+#[test]
+fn every_command_has_an_example_in_its_help_and_in_its_man_page() {
+    let scratch = Scratch::new();
+    scratch.keyfold(&["man", "pages/man1"]).ok();
+    let (mut commands, mut count) = (vec!["keyfold".to_owned()], 0);
+    while let Some(command) = commands.pop() {
+        let help = scratch.shell(&format!("{command} --help")).ok();
+        let page = scratch.read(&format!("pages/man1/{}.1", command.replace(' ', "-")));
+        for text in [&help, &page.replace("\\-", "-")] {
+            assert!(
+                text.split_once("\nExample").is_some_and(|(_, rest)| rest.contains(&command)),
+                "{text}"
+            );
+        }
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let names = listed.map_while(|line| line.split_whitespace().next());
+        commands
+            .extend(names.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+        count += 1;
+    }
+    assert_eq!(fs::read_dir(scratch.path("pages/man1")).unwrap().count(), count);
+    assert!(count > 80);
+}
+
+#[test]
+fn completions_know_the_innermost_options() {
+    assert!(Scratch::new().keyfold(&["completions", "bash"]).ok().contains("--take-logins"));
+}

@@ -252,3 +252,20 @@ fn a_locked_vault_does_not_keep_another_key_from_being_removed() {
     scratch.call("auth remove openai leak").ok();
     scratch.call("auth remove openai 1").fails(1, &["does not resolve", "secret unset"]);
 }
+
+#[test]
+fn a_credential_file_is_delivered_without_a_removed_value() {
+    let scratch = Scratch::new();
+    scratch.feed("auth add openai", KEY).ok();
+    scratch.feed("files add a.json", format!(r#"{{"api_key": "{KEY}", "user": "me"}}"#)).ok();
+    scratch.feed("files add netrc", format!("machine a login me password {KEY}\n")).ok();
+    let remaining = &scratch.report("auth remove openai 1")["remaining"];
+    assert!(says(remaining, &["credential file a.json"]) && says(remaining, &["netrc"]));
+    let show =
+        || scratch.keyfold(&["run", "-p", "acme", "--raw", "-c", "cat $KEYFOLD_FILES/*"]).ok();
+    let expected = "{\"api_key\": \"KEY\", \"user\": \"me\"}machine a login me password KEY\n";
+    assert_eq!(show(), expected.replace("KEY", "removed-by-keyfold"));
+    scratch.call("files pack").ok();
+    scratch.call("auth restore openai").ok();
+    assert_eq!(show(), expected.replace("KEY", KEY));
+}

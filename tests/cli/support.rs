@@ -14,6 +14,8 @@ use tempfile::TempDir;
 pub(crate) const KEYFOLD: &str = env!("CARGO_BIN_EXE_keyfold");
 pub(crate) const KEY: &str = "fake-acme-key-value";
 pub(crate) const MASK: &str = "[REDACTED:API_KEY]";
+/// No log and no message may hold one.
+const MARKERS: [&str; 3] = [KEY, "fake-key-", "panicked at"];
 /// How long a test waits for something that should be immediate. It only bounds a failure.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -80,6 +82,26 @@ impl Scratch {
     }
 }
 
+/// Every test ends with a search of all that keyfold has logged, for each value of each profile.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let profiles = fs::read_dir(self.path("home/profiles")).into_iter().flatten().flatten();
+        let texts = profiles.map(|one| one.path().join(".env")).filter(|path| path.is_file());
+        let texts = texts.flat_map(fs::read_to_string);
+        let entries = texts.flat_map(|text| keyfold_core::dotenv::parse(&text)).flatten();
+        let values = entries.filter_map(|one| Some(one.value.expose_str()?.to_owned()));
+        let values = values.filter(|value| value.len() >= 8 && value.contains("fake")).take(100);
+        let markers = Vec::from_iter(values.chain(MARKERS.map(Into::into)));
+        let mut paths = vec![self.path("home/state"), self.path("log")];
+        while let Some(path) = paths.pop().filter(|_| !thread::panicking()) {
+            paths.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|one| one.path()));
+            let bytes = if path.is_file() { fs::read(&path).unwrap_or_default() } else { vec![] };
+            let text = String::from_utf8_lossy(&bytes);
+            assert_eq!(markers.iter().find(|one| text.contains(*one)), None, "in {path:?}");
+        }
+    }
+}
+
 impl Ran {
     /// The standard output of a command that must have succeeded with no complaint.
     #[track_caller]
@@ -125,11 +147,9 @@ pub(crate) fn finish(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
 pub(crate) fn collect(child: Child) -> Ran {
     let output = child.wait_with_output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        code: output.status.code().unwrap_or(-1),
-        out: text(&output.stdout),
-        err: text(&output.stderr),
-    }
+    let err = text(&output.stderr);
+    assert_eq!(MARKERS.iter().find(|one| err.contains(*one)), None, "in {err}");
+    Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err }
 }
 
 /// Reads until what was read ends with `text`.

@@ -22,7 +22,7 @@ impl Broker {
     ///
     /// As [`run`](Self::run), up to the command's start.
     pub fn consign(&self, request: Request) -> Result<Consignment, BrokerError> {
-        self.clone().admit(Request { is_consigned: true, ..request }, None).map(Consignment)
+        self.clone().admit(Request { is_consigned: true, ..request }).map(Consignment)
     }
 }
 

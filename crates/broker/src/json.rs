@@ -12,6 +12,8 @@ const STEERING: [&str; 6] = ["type", "jsonrpc", "method", "id", "requestId", "pr
 /// A server's own state, which may look like a token. Only a known value is masked there.
 const OPAQUE: [&str; 3] = ["cursor", "nextCursor", "requestState"];
 const SHORT: usize = 12;
+/// A wrapper is many times as long as a word, so past this many in one result only prose gets one.
+const MAX_WRAPPED: usize = 10_000;
 /// What holds a file in base64, in which a mask would break the rest.
 const ENCODED: [&str; 3] = ["data", "blob", "base64"];
 /// What holds the words of a tool's result, however few they are.
@@ -23,12 +25,13 @@ pub(crate) struct Cleaner<'a> {
     policy: Policy,
     /// The tool, if its words are to be wrapped.
     pub(crate) source: Option<&'a str>,
+    wrapped: usize,
     pub(crate) report: Report,
 }
 
 impl<'a> Cleaner<'a> {
     pub(crate) fn new(redactor: Redactor, policy: Policy) -> Self {
-        Self { redactor, policy, source: None, report: Report::default() }
+        Self { redactor, policy, source: None, wrapped: 0, report: Report::default() }
     }
 
     /// Cleans `json`, which must be valid.
@@ -79,7 +82,9 @@ impl<'a> Cleaner<'a> {
         let mut wrapped = Vec::with_capacity(clean.len());
         let is_prose =
             !is_in(&["", "query"]) && clean.split(u8::is_ascii_whitespace).nth(3).is_some();
-        if (key.is_none() || is_in(&WORDS) || is_prose) && !clean.is_empty() {
+        let is_words = (key.is_none() || is_in(&WORDS)) && self.wrapped < MAX_WRAPPED;
+        if (is_words || is_prose) && !clean.is_empty() {
+            self.wrapped += 1;
             let mut wrapper = Wrapper::new(&self.redactor.redact_str(source), &mut wrapped);
             wrapper.feed(&clean, &mut wrapped);
             wrapper.finish(&mut wrapped);
@@ -112,7 +117,8 @@ impl<'a> Cleaner<'a> {
     }
 
     fn redact(&self, text: &[u8]) -> (Vec<u8>, Report) {
-        let (mut stream, mut clean) = (self.redactor.stream_with(self.policy), Vec::new());
+        let (mut stream, mut clean) =
+            (self.redactor.stream_with(self.policy), Vec::with_capacity(text.len()));
         stream.push(text, &mut clean);
         let report = stream.finish(&mut clean);
         (clean, report)
@@ -125,6 +131,16 @@ pub fn withheld(result: &RawValue, notice: &str) -> String {
         Part::String(key) if key != Some("type") && !text.is_empty() => notice.into(),
         _ => text.into(),
     })
+}
+
+/// How many values valid JSON has, give or take its empty lists and objects.
+pub fn count_values(json: &RawValue) -> usize {
+    let (mut rest, mut count) = (json.get(), 1);
+    while !rest.is_empty() {
+        count += usize::from(rest.starts_with([',', '[', '{']));
+        rest = &rest[token_len(rest)..];
+    }
+    count
 }
 
 /// A value comes with the key that it, or its list, is under.
@@ -150,8 +166,8 @@ fn rewritten(json: &str, mut change: impl FnMut(Part<'_>, &[u8]) -> Vec<u8>) -> 
             b'-' | b'0'..=b'9' => (Part::Number(key), token.into()),
             _ => {
                 match first {
-                    b'{' | b'[' => open.push(key),
-                    b'}' | b']' => key = open.pop().flatten(),
+                    b'{' => open.push(key),
+                    b'}' => key = open.pop().flatten(),
                     _ => {}
                 }
                 clean += token;
@@ -209,5 +225,6 @@ fn unquoted(token: &str) -> Vec<u8> {
 }
 
 fn quoted(text: &[u8]) -> String {
-    serde_json::Value::from(String::from_utf8_lossy(text)).to_string()
+    serde_json::to_string(&encoding_rs::UTF_8.decode_without_bom_handling(text).0)
+        .expect("it is text")
 }

@@ -43,6 +43,7 @@ mod secrets;
 pub mod tenants;
 mod tokens;
 mod warden;
+mod yaml;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;
@@ -57,7 +58,7 @@ pub use doctor::{Check, Health, doctor};
 pub use error::BrokerError;
 pub use filter::Filter;
 pub use import::{ImportError, ImportOptions, ImportReport};
-pub use json::withheld;
+pub use json::{count_values, withheld};
 pub use keyfold_core::{
     InvalidProfileName, ProfileName, Scope, Secret, UnscopedSecretError, dotenv::is_variable_name,
     get_secret, process_env, spawn, spawn_blocking, spawn_thread,
@@ -68,8 +69,8 @@ pub use keyfold_net::{self as net, Endpoint};
 pub use keyfold_pool as pool;
 pub use keyfold_redact as redact;
 pub use keyfold_sandbox::{
-    Attach, CredentialFile, Exit, Interrupt, LaunchError, local::serve_as_launcher, remote,
-    same_file, widen_pipe,
+    Attach, CredentialFile, Exit, Interrupt, LaunchError, conceal_process,
+    local::serve_as_launcher, remote, same_file, widen_pipe,
 };
 pub use keyfold_store::{
     Database, DatabaseError, Digest, FilePath, Fingerprint, Form, GatewaySettings, Glob, Grant,

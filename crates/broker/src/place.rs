@@ -152,8 +152,12 @@ impl Broker {
         let own = OWN.iter().map(AsRef::as_ref).chain([self.settings().workspaces()]);
         let mut hidden = own.map(|path| self.home.resolve(path)).collect::<Result<Vec<_>, _>>()?;
         hidden.extend(self.key_files());
-        hidden.extend(self.home.links()?.iter().map(|link| link.folder.join(".env")));
         Ok(hidden)
+    }
+
+    /// Nor these, which are among files that it may be shown.
+    fn dotenvs(&self) -> Result<Vec<PathBuf>, BrokerError> {
+        Ok(self.home.links()?.iter().map(|link| link.folder.join(".env")).collect())
     }
 
     fn found_launcher(&self) -> PathBuf {
@@ -184,6 +188,7 @@ impl Broker {
             read: sandbox.read.clone(),
             hidden: self.hidden()?,
             keys: self.key_files(),
+            dotenvs: self.dotenvs()?,
             network: sandbox.has_network(),
             uid: settings.sandbox.uid.get(),
             processes: limits.processes,
@@ -250,6 +255,7 @@ impl Broker {
             hidden.extend(
                 self.hidden()?
                     .into_iter()
+                    .chain(self.dotenvs()?)
                     .chain(powerful)
                     .chain(daemon.tls.clone())
                     .map(|path| real(&path)),

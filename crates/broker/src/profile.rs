@@ -6,10 +6,13 @@ use std::{
 
 use keyfold_core::{ProfileName, Secret};
 use keyfold_pool::{Pools, Roster};
-use keyfold_redact::{Builder, Redactor};
-use keyfold_store::{Form, Policy, Removed, StoredFile, StoredProfile, Variable};
+use keyfold_redact::{Builder, Eraser, Redactor, Target};
+use keyfold_store::{Form, Policy, Removed, StoreError, StoredFile, StoredProfile, Variable};
 
 use crate::{Broker, BrokerError, Masking, credentials::secrets_in};
+
+/// What a command finds in a credential file in place of a removed value.
+const REMOVED: &str = "removed-by-keyfold";
 
 /// What can be said of a profile without fetching its references.
 #[derive(Clone, Debug)]
@@ -166,6 +169,20 @@ impl Profile {
     /// Adds the removed value that a variable, which may be from anywhere, is or holds.
     pub(crate) fn teach_removed(&self, builder: Builder, name: &str, value: &Secret) -> Builder {
         self.removed.find_in(value).iter().fold(builder, |builder, part| builder.secret(name, part))
+    }
+
+    /// The content of the file at this place among its files, less the values that were removed.
+    pub(crate) fn deliverable(&self, at: usize) -> Result<Secret, Arc<StoreError>> {
+        let content = self.files[at].content.clone()?;
+        let own = self.in_files[self.in_files.partition_point(|(file, _)| *file < at)..].iter();
+        let own = own.take_while(|(file, _)| *file == at);
+        let target =
+            |value| Target { name: String::new(), value, placeholder: Some(REMOVED.into()) };
+        let gone = Vec::from_iter(own.filter_map(|(_, one)| self.removed.find_in(one)).map(target));
+        if gone.is_empty() {
+            return Ok(content);
+        }
+        Ok(Eraser::new(gone).disguise(content.expose()).into_owned().into())
     }
 
     /// Its variables, with each pool's pick.

@@ -151,14 +151,23 @@ impl Broker {
     ) -> Result<Outcome, BrokerError> {
         // Loading may wait for a password manager or a token endpoint.
         let broker = self.clone();
-        let admitted = keyfold_core::spawn_blocking(move || broker.admit(request, None)).await;
+        let admitted = keyfold_core::spawn_blocking(move || broker.admit(request)).await;
         let admitted =
             admitted.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         admitted?.run(stdout, stderr, std::future::pending()).await
     }
 
+    /// The first half of [`run`](Self::run), which blocks.
+    ///
+    /// # Errors
+    ///
+    /// As `run`, up to the command's start.
+    pub fn admit(self, request: Request) -> Result<Admitted, BrokerError> {
+        self.admit_for(request, None)
+    }
+
     /// A tenant's profile is in memory, and its sandbox is kept warm.
-    pub(crate) fn admit(
+    pub(crate) fn admit_for(
         mut self,
         request: Request,
         tenant: Option<&Arc<Tenant>>,

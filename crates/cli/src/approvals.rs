@@ -18,6 +18,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ApprovalsCommand {
     #[command(flatten)]
     Waiting(WaitingCommand),
@@ -53,6 +54,7 @@ pub(crate) enum ApprovalsCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ScannerCommand {
     /// Download tirith, verify it, and scan commands with it from now on
     Install {

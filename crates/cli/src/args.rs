@@ -30,7 +30,6 @@ use crate::{
 /// output.
 #[derive(Parser)]
 #[command(name = "keyfold", version)]
-#[command(after_help = "Example:\n  keyfold run -p acme -- ./deploy.sh")]
 pub(crate) struct Cli {
     #[command(flatten)]
     pub(crate) global: Global,
@@ -50,32 +49,23 @@ pub(crate) struct Global {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Judge a command, run it with a profile's values, and redact its output
-    #[command(after_help = "Exits as the command did (128+N for a signal), or with 124 on a \
-        time-out, 125 if keyfold failed, 126 if it was refused and 127 if it was not found.\n\n\
-        Examples:\n  keyfold run -p acme -- ./deploy.sh\n  \
-        keyfold run -p acme -c 'psql \"$DATABASE_URL\" -l'")]
+    #[command(
+        after_help = "Exits as the command did (128+N for a signal), or with 124 on a time-out, \
+        125 if keyfold failed, 126 if it was refused and 127 if it was not found."
+    )]
     Run(RunArgs),
     /// Mask secrets in files, in standard input or in a command's output
-    #[command(after_help = "Examples:\n  keyfold redact < build.log\n  \
-        keyfold redact --env 'DEPLOY_*' -- make release")]
     Redact(RedactArgs),
     /// Judge a command, a script or a path, and run nothing
-    #[command(
-        after_help = "Exits 0 for allow, 3 for ask and 4 for deny.\n\nExample:\n  keyfold check -c 'git reset --hard'"
-    )]
+    #[command(after_help = "Exits 0 for allow, 3 for ask and 4 for deny.")]
     Check(CheckArgs),
     /// Look for attacks in text, context files, memory, skills and packages
-    #[command(
-        subcommand,
-        after_help = "Examples:\n  keyfold scan context AGENTS.md\n  keyfold scan skill ./pdf --source anthropics/skills"
-    )]
+    #[command(subcommand)]
     Scan(ScanCommand),
     /// Redact a tool's result and mark it as untrusted, as it streams
-    #[command(
-        after_help = "Example:\n  curl -s https://example.com | keyfold wrap --source web_fetch"
-    )]
     Wrap {
         /// The tool's name
         #[arg(long, value_name = "TOOL")]
@@ -85,84 +75,69 @@ pub(crate) enum Command {
         files: Vec<PathBuf>,
     },
     /// Stage, review and apply writes to a profile's memory and skills
-    #[command(
-        subcommand,
-        after_help = "Example:\n  echo 'Prefers tabs.' | keyfold pending stage memory MEMORY.md --append -p acme"
-    )]
+    #[command(subcommand)]
     Pending(PendingCommand),
     /// Guard and redact the tools of Claude Code, Codex or Hermes
-    #[command(subcommand, after_help = "Example:\n  keyfold hook install claude-code")]
+    #[command(subcommand)]
     Hook(HookCommand),
     /// Serve a profile's commands and guards to an MCP client, on standard input and output
-    #[command(after_help = "Example:\n  claude mcp add keyfold -- keyfold mcp -p acme")]
     Mcp {
         /// Name the session, for its grants, its container and the audit log
         #[arg(long, value_name = "ID")]
         session: Option<String>,
     },
     /// Serve every profile over HTTP, each in its own sandbox
-    #[command(after_help = "Example:\n  keyfold serve --listen 127.0.0.1:8787")]
     Serve(ServeArgs),
     /// Make, list and revoke the gateway's tokens
-    #[command(
-        subcommand,
-        after_help = "Example:\n  keyfold token create -p acme --role agent --ttl 30d"
-    )]
+    #[command(subcommand)]
     Token(TokenCommand),
     /// Answer waiting commands, list the rules, and show, make and end grants
-    #[command(
-        subcommand,
-        after_help = "Example:\n  keyfold approvals grant git-clean -p acme --ttl 8h"
-    )]
+    #[command(subcommand)]
     Approvals(ApprovalsCommand),
     /// Set up the optional external scanner
-    #[command(subcommand, after_help = "Example:\n  keyfold scanner install")]
+    #[command(subcommand)]
     Scanner(ScannerCommand),
     /// Make, inspect and change profiles
-    #[command(subcommand, after_help = "Example:\n  keyfold profile create acme")]
+    #[command(subcommand)]
     Profile(ProfileCommand),
     /// Set, list, print and seal a profile's variables
-    #[command(subcommand, after_help = "Example:\n  keyfold secret set DATABASE_URL -p acme")]
+    #[command(subcommand)]
     Secret(SecretCommand),
     /// Keep several keys for each model provider, and remove one for good
-    #[command(
-        subcommand,
-        after_help = "Examples:\n  keyfold auth add openai -p acme --label spare\n  \
-        keyfold auth remove openai spare -p acme"
-    )]
+    #[command(subcommand)]
     Auth(AuthCommand),
     /// Store, list and pack a profile's credential files
-    #[command(
-        subcommand,
-        after_help = "Example:\n  keyfold files add kubeconfig -p acme --env KUBECONFIG < ~/.kube/config"
-    )]
+    #[command(subcommand)]
     Files(FilesCommand),
     /// List and end the containers and SSH connections that are kept warm
-    #[command(subcommand, after_help = "Example:\n  keyfold sandbox close -p acme")]
+    #[command(subcommand)]
     Sandbox(SandboxCommand),
     /// See which keys the egress proxy keeps from commands
-    #[command(subcommand, after_help = "Example:\n  keyfold egress list -p acme")]
+    #[command(subcommand)]
     Egress(EgressCommand),
     /// Inspect, move and rotate the master key
-    #[command(subcommand, after_help = "Example:\n  keyfold key move keyring")]
+    #[command(subcommand)]
     Key(KeyCommand),
     /// Copy a home to PostgreSQL, and back
-    #[command(subcommand, after_help = "Example:\n  keyfold store migrate")]
+    #[command(subcommand)]
     Store(StoreCommand),
     /// Copy secrets from a Hermes home or a .env, and seal them
-    #[command(subcommand, after_help = "Example:\n  keyfold import hermes ~/.hermes")]
+    #[command(subcommand)]
     Import(ImportCommand),
     /// Show the audit log of the profile given with -p, or of all
-    #[command(after_help = "Example:\n  keyfold audit -p acme --last 20")]
     Audit(AuditArgs),
     /// Check the home and the hooks, and show which values are masked
-    #[command(after_help = "Example:\n  keyfold doctor")]
     Doctor(Format),
     /// Print a shell's completion script
-    #[command(after_help = "Example:\n  source <(keyfold completions bash)")]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Man {
+        /// The folder, which is made if need be
+        #[arg(value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
     },
 }
 
@@ -234,6 +209,7 @@ pub(crate) struct RedactArgs {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ProfileCommand {
     /// Make a profile with an empty .env
     Create(Named),

@@ -11,6 +11,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum EgressCommand {
     /// List the variables that commands get placeholders for, and where their keys may go
     List(Format),

@@ -21,6 +21,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum FilesCommand {
     /// List the profile's credential files
     List(Format),
@@ -62,6 +63,7 @@ pub(crate) struct More {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum SandboxCommand {
     /// List the containers and SSH connections that are kept warm
     List(Format),

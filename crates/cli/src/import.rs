@@ -8,6 +8,7 @@ use keyfold_broker::{ImportOptions, ImportReport};
 use crate::{args::Format, console, context::Context, error::CliError, table::sections};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ImportCommand {
     /// Copy every profile of a Hermes home; its root becomes `default`, or the one given with -p
     Hermes {

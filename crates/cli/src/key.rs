@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{args::Format, console, context::Context, error::CliError};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum KeyCommand {
     /// Show where the master key is, and check that it is this home's
     Status(Format),

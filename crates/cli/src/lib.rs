@@ -14,6 +14,7 @@ mod hook;
 mod import;
 mod input;
 mod key;
+mod manual;
 mod mcp;
 mod pending;
 mod profile;
@@ -30,8 +31,8 @@ mod waiting;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
-
+#[cfg(fuzzing)]
+pub use crate::hook::answer_hook;
 use crate::{
     args::{Cli, Command},
     context::Context,
@@ -43,7 +44,12 @@ pub fn main() -> ExitCode {
     if let Some(status) = keyfold_broker::serve_as_launcher() {
         return status;
     }
-    let Cli { global, command } = Cli::parse();
+    keyfold_broker::conceal_process();
+    // A panic's message may quote the text that was being read, and so a secret.
+    std::panic::set_hook(Box::new(|panic| {
+        panic.location().inspect(|place| console::note(format_args!("panicked at {place}")));
+    }));
+    let Cli { global, command } = manual::parse();
     let stands_in = match &command {
         Command::Run(_) | Command::Hook(hook::HookCommand::Shell { .. }) => true,
         Command::Redact(args) => !args.argv.is_empty(),
@@ -74,11 +80,8 @@ pub fn main() -> ExitCode {
         Command::Egress(command) => egress::egress(&context, command).map(|()| 0),
         Command::Audit(args) => reports::audit(&context, &args).map(|()| 0),
         Command::Doctor(format) => reports::doctor(&context, format),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "keyfold", &mut script);
-            console::print(script).map(|()| 0)
-        }
+        Command::Completions { shell } => manual::completions(shell).map(|()| 0),
+        Command::Man { dir } => manual::man(&dir).map(|()| 0),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         if !matches!(error, CliError::ReaderLeft) {

@@ -13,6 +13,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum PendingCommand {
     /// Keep a write, from standard input, until it is approved
     Stage(WriteArgs),

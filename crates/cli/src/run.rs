@@ -27,7 +27,10 @@ pub(crate) fn run(context: &Context, args: RunArgs) -> Result<u8, CliError> {
         crate::prompt::Terminal::open().map(|terminal| std::sync::Arc::new(terminal) as _);
     request.mask = args.mask.into();
 
-    let outcome = block_on(broker.run(request, Sink::stdout(), Sink::stderr()))?;
+    // Nothing else is under way, so the profile is loaded on this thread.
+    let outcome = block_on(async {
+        broker.admit(request)?.run(Sink::stdout(), Sink::stderr(), std::future::pending()).await
+    })?;
     // Somebody who saves a dump or a config file must not find out later that it holds masks.
     let streams = [(stdio::stdout(), &outcome.stdout), (stdio::stderr(), &outcome.stderr)];
     let mut saved = Report::default();

@@ -28,6 +28,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ScanCommand {
     /// Look for attacks on a model. Exits with 0 if there is none, else 4
     Text {

@@ -14,6 +14,7 @@ use crate::{
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum SecretCommand {
     /// Set a variable to the value on standard input or from a hidden prompt, sealed
     Set {

@@ -25,6 +25,7 @@ pub(crate) struct ServeArgs {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum TokenCommand {
     /// Make a token and print it. Only its digest is kept
     Create {

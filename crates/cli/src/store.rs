@@ -9,11 +9,9 @@ use keyfold_broker::{Database, DatabaseError, Home, StoreError};
 use crate::{args::Format, context::Context, error::CliError};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum StoreCommand {
     /// Copy the home to the database at $KEYFOLD_DATABASE_URL, or back, and verify the copy
-    #[command(
-        after_help = "Examples:\n  keyfold store migrate\n  keyfold store migrate --to files --into ./backup"
-    )]
     Migrate {
         /// Where the copy goes, which must be empty
         #[arg(long, value_enum, default_value_t)]

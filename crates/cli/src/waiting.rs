@@ -11,6 +11,7 @@ use crate::{args::Format, context::Context, error::CliError, prompt, table::sect
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum WaitingCommand {
     /// List the commands that wait at a gateway, oldest first
     List(Which),

@@ -164,7 +164,7 @@ impl Way {
     ) -> Result<Vec<Result<T, GatewayError>>, GatewayError> {
         let request = |base: &Endpoint| match &body {
             Some(body) => Request::json(base.joined(path), body.to_string()),
-            None => Request::get(base.joined(path)).large(),
+            None => Request::get(base.joined(path)).up_to(256),
         };
         match self {
             Way::Url(url, token) => Ok(vec![send(

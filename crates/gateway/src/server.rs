@@ -50,10 +50,12 @@ pub fn serve(
         .with_target(false)
         .with_writer(log)
         .try_init();
-    // With fewer files it keeps fewer open, and a core dump would hold every tenant's secrets.
+    keyfold_broker::conceal_process();
+    // Nor is a command to leave its values in a core dump.
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // With fewer files it keeps fewer open.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
 
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     // Each request may wait on a thread, for a person or a password manager.

@@ -2,19 +2,14 @@
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use keyfold_core::Secret;
 use keyfold_net::Url;
-use keyfold_store::{Fingerprint, Picks, Profiles, ProviderId, Watch};
+use keyfold_store::{Fingerprint, Freshness, Picks, ProviderId};
 
 use crate::{Answer, Member, PoolError, Pools, Roster, pick::Turns};
-
-/// How long a change by another process may go unseen. This process's own are seen at once.
-const RECHECK: Duration = Duration::from_millis(100);
-/// How often references and other programs' logins are read again, since nothing announces those.
-const REREAD: Duration = Duration::from_secs(60);
 
 /// Leases one provider's keys from memory, and follows the store. Share one between threads.
 #[derive(Debug)]
@@ -27,11 +22,7 @@ pub struct Pool {
 struct State {
     roster: Roster,
     turns: Turns,
-    watch: Box<dyn Watch>,
-    commits: u64,
-    /// When it is read again, changed or not.
-    expires: Instant,
-    checked: Duration,
+    freshness: Freshness,
 }
 
 /// One key, for one request. It remembers the exact value, so that a report blames no other.
@@ -72,7 +63,8 @@ impl State {
         picks: &Picks,
         now: Duration,
     ) -> Result<Self, PoolError> {
-        let (commits, watch) = (Profiles::commits(), pools.profiles.watch(&pools.name)?);
+        let mut freshness = Freshness::begin(now);
+        freshness.watch([pools.profiles.watch(&pools.name)?]);
         let profile = pools.load(Some(provider))?;
         if profile.suspended {
             return Err(PoolError::Suspended(profile.name));
@@ -84,25 +76,13 @@ impl State {
         }
         let roster = Roster::of(&profile, provider);
         let turns = Turns::new(picks, &roster);
-        let expires = profile.expires.into_iter().fold(Instant::now() + REREAD, Instant::min);
-        Ok(Self { roster, turns, watch, commits, expires, checked: now })
-    }
-
-    fn is_current(&mut self, now: Duration) -> bool {
-        let commits = Profiles::commits();
-        if commits == self.commits && now.abs_diff(self.checked) < RECHECK {
-            return true;
-        }
-        let is_current = Instant::now() < self.expires && self.watch.is_current();
-        if is_current {
-            (self.commits, self.checked) = (commits, now);
-        }
-        is_current
+        freshness.end_by(profile.expires);
+        Ok(Self { roster, turns, freshness })
     }
 
     /// After an error nothing is marked as checked, so no stale key is leased.
     fn follow(&mut self, pools: &Pools, now: Duration) -> Result<(), PoolError> {
-        if !self.is_current(now) {
+        if !self.freshness.is_current(now) {
             *self =
                 Self::load(pools, &self.roster.provider, &self.turns.to_picks(&self.roster), now)?;
         }
@@ -138,7 +118,7 @@ impl Pool {
     /// As [`lease_except`](Self::lease_except), if that takes no reading, refreshing or waiting.
     pub fn try_lease(&self, except: &[Fingerprint]) -> Option<Lease> {
         let (mut state, now) = (self.state.try_lock().ok()?, crate::since_1970());
-        let is_current = state.is_current(now);
+        let is_current = state.freshness.is_current(now);
         let (State { roster, turns, .. }, now) = (&mut *state, now.as_secs());
         let usable = |index: usize| roster.members[index].is_usable(now, except);
         if !is_current || (0..).zip(&roster.members).any(|(at, one)| one.is_due(now) && usable(at))
@@ -169,7 +149,7 @@ impl Pool {
 
     /// Makes the next lease look for another process's change, however soon it comes.
     pub fn recheck(&self) {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).checked = Duration::ZERO;
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).freshness.recheck();
     }
 
     /// Records what the provider said to the leased key. A success costs nothing.

@@ -31,6 +31,7 @@ pub fn now() -> u64 {
     since_1970().as_secs()
 }
 
-fn since_1970() -> std::time::Duration {
+/// The same, more finely.
+pub fn since_1970() -> std::time::Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use keyfold_core::{Secret, process_env};
 use keyfold_store::{
-    Edit, Fingerprint, Identity, KeyringItem, ProviderId, Reference, Removed, Source,
+    Edit, Fingerprint, Identity, KeyringItem, Profiles, ProviderId, Reference, Removed, Source,
     StoredProfile, Suppression, Tokens, Variable, holds,
 };
 use serde::Serialize;
@@ -61,7 +61,8 @@ impl Pools {
         let cleaned_lines = remover.clean_source(identity)?;
         remover.suppress(identity, &cleaned_lines);
         remover.look_in_other_profiles(self)?;
-        let Remover { edit, secrets, item, mut report, .. } = remover;
+        let Remover { edit, profile, secrets, item, mut report } = remover;
+        report.remaining.extend(filed(&self.profiles, &profile, &secrets)?);
         report.remaining.extend(commented(&edit, &secrets).chain(exported(&secrets)));
 
         if !dry_run {
@@ -248,6 +249,18 @@ pub(crate) fn commented(edit: &Edit<'_>, secrets: &[Secret]) -> impl Iterator<It
     let holding =
         edit.comments().filter(|(_, text)| secrets.iter().any(|secret| holds(text, secret)));
     holding.map(|(place, _)| format!("a comment at {place} holds it: delete that"))
+}
+
+/// A sentence for each of the profile's credential files that holds one of `secrets`.
+pub(crate) fn filed(
+    profiles: &Profiles,
+    StoredProfile { name, policy, .. }: &StoredProfile,
+    secrets: &[Secret],
+) -> Result<Vec<String>, PoolError> {
+    let has_one = |content: &Secret| secrets.iter().any(|secret| holds(content, secret));
+    let files = profiles.stored_files(name, policy)?.into_iter();
+    let holding = files.filter(|file| file.content.as_ref().is_ok_and(has_one));
+    Ok(holding.map(|file| format!("the credential file {} of profile {name} holds it: commands get a copy without it, but the file is yours to replace", file.path)).collect())
 }
 
 /// A sentence for each variable of this process that holds one of `secrets`.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{
     PoolError, Roster,
     manage::key,
-    removal::{commented, exported},
+    removal::{commented, exported, filed},
     roster::describe,
 };
 
@@ -135,6 +135,7 @@ impl Swap<'_> {
         let profile = edit.load(&|_| true)?;
         self.report.failed.extend(problems(&profile).map(|problem| format!("{name}: {problem}")));
         self.report.remaining.extend(commented(&edit, std::slice::from_ref(self.old)));
+        self.report.remaining.extend(filed(profiles, &profile, std::slice::from_ref(self.old))?);
         let leaked = Fingerprint::of(self.old);
         let in_pool = self.entries(&mut edit, &profile)?;
         let in_variable = self.variables(&mut edit, &profile)?;

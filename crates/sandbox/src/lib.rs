@@ -18,7 +18,7 @@ mod terminal;
 pub use files::{CredentialFile, FILES_VARIABLE};
 pub use foreground::Interrupt;
 pub use launch::{Attach, Launch, LaunchError, Place, Started, same_file};
-pub use os::Reprieve;
+pub use os::{Reprieve, conceal_process};
 pub use outlet::{Connection, Outlet};
 pub use output::{Output, widen_pipe};
 pub use process::{Exit, Process};

@@ -61,6 +61,25 @@ pub(crate) fn hand_down(command: &mut Command, fd: OwnedFd) {
     unsafe { command.pre_exec(keep_open) };
 }
 
+/// From now on this process makes no core dump, and only root can trace it or read its memory or its
+/// environment. On Linux the programs that it starts are not affected; elsewhere they dump no core
+/// unless they raise their limit.
+pub fn conceal_process() {
+    // Neither call can fail with these arguments.
+    #[cfg(target_os = "linux")]
+    let _ = process::set_dumpable_behavior(process::DumpableBehavior::NotDumpable);
+    #[cfg(not(target_os = "linux"))]
+    let _ = process::setrlimit(
+        Resource::Core,
+        process::Rlimit { current: Some(0), ..process::getrlimit(Resource::Core) },
+    );
+    #[cfg(target_os = "macos")]
+    // SAFETY: this request reads none of the other arguments.
+    unsafe {
+        libc::ptrace(libc::PT_DENY_ATTACH, 0, ptr::null_mut(), 0)
+    };
+}
+
 pub(crate) fn die_with_parent() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     process::set_parent_process_death_signal(Some(Signal::KILL))?;

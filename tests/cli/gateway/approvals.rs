@@ -24,6 +24,12 @@ fn ask(gateway: &Gateway, token: &str, session: &str) -> (Reply, String) {
     (reply, event["id"].as_str().unwrap().into())
 }
 
+/// One that has the key which [`ask`] puts in its command.
+fn tenant(gateway: &Gateway, name: &str, policy: &str) -> String {
+    gateway.scratch.write(&format!("home/profiles/{name}/.env"), format!("API_KEY={KEY}"));
+    gateway.tenant(name, policy)
+}
+
 fn answer(gateway: &Gateway, token: &str, id: &str, body: Value) -> Reply {
     gateway.post(token, &format!("/v1/approvals/{id}"), body)
 }
@@ -42,7 +48,7 @@ fn waiting(gateway: &Gateway, token: &str) -> Vec<Value> {
 #[test]
 fn one_of_many_answers_counts_and_only_the_profiles_approver_sees_it() {
     let gateway = Gateway::new("");
-    gateway.tenant("globex", "");
+    tenant(&gateway, "globex", "");
     let [agent, own, other] = [("acme", "agent"), ("acme", "approver"), ("globex", "approver")]
         .map(|(name, role)| gateway.token(name, role));
     let (reply, id) = ask(&gateway, &agent, "s");
@@ -68,7 +74,7 @@ fn a_session_has_its_own_queue_and_its_own_grants() {
     let gateway = Gateway::new("");
     let (agent, twin, approver) = (
         gateway.token("acme", "agent"),
-        gateway.tenant("globex", ""),
+        tenant(&gateway, "globex", ""),
         gateway.token("", "approver"),
     );
     let [a, b, c, d] = [(&agent, "s"), (&agent, "t"), (&twin, "s"), (&agent, "s")]
@@ -97,7 +103,7 @@ fn a_time_out_or_an_interruption_denies() {
     let gateway = Gateway::new("");
     let (agent, approver) = (gateway.token("acme", "agent"), gateway.token("", "approver"));
     let (mut reply, id) =
-        ask(&gateway, &gateway.tenant("hasty", "[approvals]\ntimeout_s = 7"), "s");
+        ask(&gateway, &tenant(&gateway, "hasty", "[approvals]\ntimeout_s = 7"), "s");
     assert_eq!(reply.event(), json!({"event": "heartbeat"}));
     reply.said().ends("denied", "none came in time");
     answer(&gateway, &approver, &id, json!({"decision": "once"})).problem(404);
@@ -134,7 +140,7 @@ fn the_command_line_answers_a_running_gateway() {
     scratch.keyfold(&["approvals", "list"]).fails(1, &["no gateway is running"]);
     let gateway = Gateway::on(scratch);
     let (scratch, agent, twin) =
-        (&gateway.scratch, gateway.token("acme", "agent"), gateway.tenant("globex", ""));
+        (&gateway.scratch, gateway.token("acme", "agent"), tenant(&gateway, "globex", ""));
     let mut watch = scratch.command(&["approvals", "watch", "-p", "acme"]).spawn().unwrap();
     let [a, b, c, d] = [&agent, &agent, &agent, &twin].map(|token| ask(&gateway, token, "s"));
     read_until(watch.stdout.as_mut().unwrap(), &c.1);
@@ -220,7 +226,7 @@ fn a_signed_webhook_is_retried_and_its_link_works_once() {
 fn an_approval_is_for_the_sandbox_as_it_was() {
     let gateway = Gateway::new("");
     let (reply, id) =
-        ask(&gateway, &gateway.tenant("wide", "[sandboxes.local]\nread = ['/var']"), "s");
+        ask(&gateway, &tenant(&gateway, "wide", "[sandboxes.local]\nread = ['/var']"), "s");
     gateway.scratch.write("home/profiles/wide/profile.toml", "");
     gateway.scratch.keyfold(&["approvals", "approve", &id]).ok();
     reply.said().ends("denied", "sandbox was changed");

@@ -70,8 +70,6 @@ fn try_every_way_out(user: Option<u32>) {
         format!("ls /dev/shm/keyfold-{number}"),
         format!("./probe shm {number}"),
         format!("cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | grep '[s]{}'", &nap[1..]),
-        "cat /proc/[0-9]*/environ | grep -a '[G]ATEWAY_ONLY='".into(),
-        format!("true < /proc/{pid}/mem"),
         format!("kill -0 {pid}"),
         "./probe keyring".into(),
         format!("./probe connect {here}docker.sock"),
@@ -86,6 +84,8 @@ fn try_every_way_out(user: Option<u32>) {
     gateway.scratch.shell(&format!("./probe make-shm {number}")).ok();
 
     let inside_only = [
+        "cat /proc/[0-9]*/environ | grep -a '[G]ATEWAY_ONLY='",
+        &format!("true < /proc/{pid}/mem"),
         "cat /etc/shadow",
         "cat note || cat /tmp/note || cat /dev/shm/note",
         "touch /usr/x || touch /etc/x || touch /x || touch /dev/x || touch /home/x",
@@ -131,6 +131,26 @@ fn there_is_no_way_out() {
     // Only root can be both. `.ci/run` is run by root.
     if rustix::process::geteuid().is_root() {
         try_every_way_out(Some(ORDINARY));
+    }
+}
+
+#[test]
+fn a_linked_dotenv_stays_hidden_when_it_is_made_or_replaced() {
+    let gateway = Gateway::new(OFF);
+    let (scratch, shop) = (&gateway.scratch, gateway.scratch.path("shop").display().to_string());
+    scratch.write("shop/src/main.c", "source\n");
+    scratch.shell("ln -s src shop/lib; chmod -R a+rX shop; keyfold profile link shop -p acme").ok();
+    let token = gateway.tenant("other", &format!("[sandboxes.local]\nread = ['{shop}']"));
+    let look = format!("cat {shop}/.env* {shop}/lib/* 2> /dev/null; ! touch {shop}/a 2> /dev/null");
+    for round in 0..2 {
+        let wait = format!("echo ready; until test -e {shop}/src/go; do sleep 0.01; done; {look}");
+        let mut running = gateway.begin_exec(&token, &wait);
+        assert_eq!(running.event()["text"], "ready\n");
+        scratch.shell("cd shop; echo A=fake-new > .env.new; mv .env.new .env; touch src/go").ok();
+        assert_eq!(running.said().ok(), "source\n");
+        scratch.shell(&format!("rm shop/src/go; echo later > shop/note{round}")).ok();
+        let said = gateway.exec(&token, &format!("cat {shop}/note{round}; {look}"));
+        assert_eq!(said.ok(), "later\nsource\n");
     }
 }
 

@@ -6,7 +6,7 @@ mod writer;
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, atomic::AtomicU64},
@@ -193,7 +193,9 @@ impl AuditLog {
         if let Some(database) = &self.database {
             let place = Path::new("the database's audit log");
             for piece in database.read_audit(profile.map(ProfileName::as_str), last)?.iter().rev() {
-                history.add(piece.as_bytes(), place).map_err(StoreError::io("read", place))?;
+                history
+                    .add(piece.as_bytes(), place, last)
+                    .map_err(StoreError::io("read", place))?;
             }
             history.keep_last(last);
             return Ok(history);
@@ -259,7 +261,7 @@ fn read_folder(folder: &Path, last: usize, history: &mut History) -> Result<(), 
     };
     let before = history.records.len();
     if let Some(file) = current {
-        history.add(file, &path).map_err(StoreError::io("read", &path))?;
+        history.add(file, &path, last).map_err(StoreError::io("read", &path))?;
     }
     // Newest first, so that the last few of a long history cost one file.
     for (_, path) in closed.into_iter().rev() {
@@ -267,7 +269,7 @@ fn read_folder(folder: &Path, last: usize, history: &mut History) -> Result<(), 
             break;
         }
         File::open(&path)
-            .and_then(|file| history.add(file, &path))
+            .and_then(|file| history.add(file, &path, last))
             .map_err(StoreError::io("read", &path))?;
     }
     if history.records.len() / 2 > last {
@@ -277,13 +279,25 @@ fn read_folder(folder: &Path, last: usize, history: &mut History) -> Result<(), 
 }
 
 impl History {
-    fn add(&mut self, file: impl Read, path: &Path) -> io::Result<()> {
-        for (number, line) in (1..).zip(BufReader::new(file).split(b'\n')) {
-            match serde_json::from_slice(&line?) {
-                Ok(record) => self.records.push(record),
-                Err(_) => self.damaged.push((path.into(), number)),
+    /// Adds the `last` records at the end of `file`.
+    fn add(&mut self, mut file: impl Read, path: &Path, last: usize) -> io::Result<()> {
+        let (mut text, mut damaged, first) = (Vec::new(), Vec::new(), self.records.len());
+        file.read_to_end(&mut text)?;
+        let text = text.strip_suffix(b"\n").unwrap_or(&text);
+        let (mut end, mut number) = (text.len(), memchr::memchr_iter(b'\n', text).count() + 1);
+        let starts = memchr::memrchr_iter(b'\n', text).map(|at| at + 1);
+        for start in starts.chain((!text.is_empty()).then_some(0)) {
+            if self.records.len() - first == last {
+                break;
             }
+            match serde_json::from_slice(&text[start..end]) {
+                Ok(record) => self.records.push(record),
+                Err(_) => damaged.push((path.into(), number)),
+            }
+            (end, number) = (start.saturating_sub(1), number - 1);
         }
+        self.records[first..].reverse();
+        self.damaged.extend(damaged.into_iter().rev());
         Ok(())
     }
 

@@ -22,6 +22,10 @@ const VERSION: u32 = 1;
 const CLEAN: u64 = 3600;
 const MALICIOUS: u64 = 86_400;
 const MAX_IDS: usize = 5;
+/// OSV sends no more over HTTP/1.1.
+const PAGE_MIB: usize = 32;
+/// How many look-ups are under way at once, each with a page in memory.
+const AT_ONCE: usize = 8;
 
 /// A package's slot in the cache. There are 4,096, so it cannot grow.
 #[derive(Deserialize, Serialize)]
@@ -85,7 +89,7 @@ impl Osv {
         let mut seen = HashSet::new();
         loop {
             let left = self.deadline.saturating_duration_since(Instant::now());
-            let request = Request::json(self.endpoint.clone(), query.to_string()).large();
+            let request = Request::json(self.endpoint.clone(), query.to_string()).up_to(PAGE_MIB);
             let answer = request
                 .timeout(Duration::from_millis(left.as_millis().next_multiple_of(100) as u64))
                 .send();
@@ -182,12 +186,13 @@ impl Chain<'_> {
             cache: self.broker.home.state().join("packages"),
             deadline: Instant::now() + patience,
         };
+        let ask = |share: &[Package]| Vec::from_iter(share.iter().map(|one| osv.look_up(one)));
         let answers: Vec<_> = std::thread::scope(|scope| {
-            let asking: Vec<_> =
-                packages.iter().map(|package| scope.spawn(move || osv.look_up(package))).collect();
+            let shares = packages.chunks(packages.len().div_ceil(AT_ONCE));
+            let asking: Vec<_> = shares.map(|share| scope.spawn(move || ask(share))).collect();
             asking
                 .into_iter()
-                .map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .flat_map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
         for (package, answer) in packages.iter().zip(answers) {

@@ -42,7 +42,7 @@ impl Found {
         }
         let lines: Vec<_> = lines().filter(|line| !is_comment(line)).collect();
         let yaml = || {
-            serde_saphyr::from_str(text)
+            crate::yaml::parse(text, serde_saphyr::DuplicateKeyPolicy::Error)
                 .ok()
                 .filter(|_| lines.len() > 1 && !lines[0].starts_with('['))
         };

@@ -165,7 +165,7 @@ impl Broker {
             let found = profile.files.binary_search_by(|file| file.path.cmp(&path));
             let missing =
                 |_| self.profiles.file_problem(profile.name(), &path, FileProblem::Missing).into();
-            let content = found.map_err(missing).and_then(|at| profile.files[at].content.clone());
+            let content = found.map_err(missing).and_then(|at| profile.deliverable(at));
             let variables =
                 declared.iter().filter(|one| one.path == path).filter_map(|one| one.env.clone());
             Ok(CredentialFile {

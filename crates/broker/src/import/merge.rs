@@ -55,12 +55,16 @@ impl<'a> Merge<'a> {
         })
     }
 
-    pub(super) fn commit(mut self) -> Result<ImportReport, StoreError> {
+    pub(super) fn commit(mut self) -> Result<ImportReport, BrokerError> {
+        // In JSON and then in base64, this is all the room that `auth.json` has.
+        if self.seen.keys().map(|key| key.len() + 29).sum::<usize>() > 3 << 20 {
+            return Err(super::ImportError::TooMany.into());
+        }
         if let Some(policy) = &self.policy {
             self.edit.set_policy(&policy.to_string())?;
         }
         self.edit.set_imported(&self.seen)?;
-        self.edit.commit().map(|()| self.report)
+        Ok(self.edit.commit().map(|()| self.report)?)
     }
 
     pub(super) fn skip(&mut self, what: &str, why: &str) {

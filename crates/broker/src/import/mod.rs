@@ -5,9 +5,10 @@ mod merge;
 
 use std::path::{Path, PathBuf};
 
-use keyfold_core::{ProfileName, Secret};
+use keyfold_core::{ProfileName, Secret, dotenv, process_env};
 use keyfold_store::{Book, Job, StoreError, Text, files};
 use serde::Serialize;
+use zeroize::Zeroizing;
 
 use self::{hermes::HermesHome, merge::Merge};
 use crate::{Broker, BrokerError};
@@ -51,6 +52,12 @@ pub enum ImportError {
     IsHome(PathBuf),
     #[error("{}: assignment {number} is not valid with --expand\nhint: quote a value that has spaces, or leave out --expand", .path.display())]
     Expansion { path: PathBuf, number: usize },
+    #[error("{} may be over 4 MiB once expanded\nhint: keep large data in a file of its own", .0.display())]
+    TooLarge(PathBuf),
+    #[error(
+        "there are too many variables for one profile to keep track of\nhint: import at most 20,000 into each"
+    )]
+    TooMany,
 }
 
 impl Broker {
@@ -150,12 +157,20 @@ fn variables(text: &Text) -> Result<Vec<(String, Secret)>, StoreError> {
 
 /// dotenvy's errors quote the line, so only its position is passed on.
 fn expanded(text: &Text) -> Result<Vec<(String, Secret)>, ImportError> {
-    let lines = zeroize::Zeroizing::new(text.as_str().replace("\r\n", "\n"));
-    let read = (1..).zip(dotenvy::from_read_iter(lines.as_bytes())).map(|(number, item)| {
-        let invalid = |_| ImportError::Expansion { path: text.origin().to_path_buf(), number };
-        item.map(|(name, value)| (name, value.into())).map_err(invalid)
-    });
-    read.collect::<Result<_, _>>().map(last_of_each)
+    let lines = Zeroizing::new(text.as_str().replace("\r\n", "\n"));
+    let (lines, path) = (Zeroizing::new(lines.replace('\r', "\n")), || text.origin().to_path_buf());
+    // dotenvy has no limit of its own, so it is stopped before one line could grow too far.
+    let longest = process_env::vars().map(|(_, value)| value.expose().len()).max();
+    let (uses, mut longest) = (lines.matches('$').count(), longest.unwrap_or(0));
+    let (mut read, mut all, mut total) = (dotenvy::from_read_iter(lines.as_bytes()), Vec::new(), 0);
+    while total <= dotenv::MAX_BYTES && uses * longest <= 64 * dotenv::MAX_BYTES {
+        let Some(item) = read.next() else { return Ok(last_of_each(all)) };
+        let (name, value) =
+            item.map_err(|_| ImportError::Expansion { path: path(), number: all.len() + 1 })?;
+        (total, longest) = (total + value.len(), longest.max(value.len()));
+        all.push((name, value.into()));
+    }
+    Err(ImportError::TooLarge(path()))
 }
 
 fn last_of_each(mut all: Vec<(String, Secret)>) -> Vec<(String, Secret)> {

@@ -1,20 +1,22 @@
 //! What one caller may ask of one tenant.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     sync::{Arc, OnceLock},
 };
 
 use keyfold_core::Secret;
 use keyfold_egress::Session;
+use keyfold_guard::Context;
 use keyfold_pool::{Answer, Lease};
 use keyfold_redact::{Redactor, Report, Stream};
-use keyfold_store::{Limits, ProviderId};
+use keyfold_store::{Grant, Limits, ProviderId};
 
 use super::{Tenant, Tutor, View};
 use crate::{
-    Admitted, Broker, BrokerError, Chain, Request, audit::Record, locked, outbound::Reporter,
-    place::Site,
+    Admitted, Broker, BrokerError, Chain, Profile, Request, audit::Record, locked,
+    outbound::Reporter, place::Site,
 };
 
 /// A tenant, for the holder of one token. All that is asked is audited under the token's id.
@@ -159,20 +161,35 @@ impl Access {
         session: Option<&str>,
     ) -> Result<Chain<'a>, BrokerError> {
         let content = view.content()?;
-        let site = match self.broker.site(None, &content.profile, Some(&self.tenant))? {
+        let (context, grants) = &**match content.grounds.get() {
+            Some(grounds) => grounds,
+            None => {
+                self.grounds(&content.profile).map(|new| content.grounds.get_or_init(|| new))?
+            }
+        };
+        let (profile, redactor) = (Some(&*content.profile), self.tenant.redactor(content, false));
+        let chain = Chain::new(
+            &self.broker,
+            profile,
+            Cow::Borrowed(context),
+            redactor,
+            grants.clone(),
+            session,
+        );
+        Ok(chain.bound_by(self.tenant.bindings(content)))
+    }
+
+    fn grounds(&self, profile: &Profile) -> Result<Box<(Context, Vec<Grant>)>, BrokerError> {
+        let site = match self.broker.site(None, profile, Some(&self.tenant))? {
             // Nothing would run there, and a verdict must not tell what files the host has.
             Site::Host if !self.broker.settings().gateway.allow_unsandboxed => {
                 Site::Sandbox(Box::default())
             }
             site => site,
         };
-        let chain = self.broker.chain_with(
-            Some(&content.profile),
-            session,
-            self.tenant.redactor(content, false),
-            &site,
-        )?;
-        Ok(chain.bound_by(self.tenant.bindings(content)).taking_turns(Some(self.tenant.turn())))
+        let mut context = self.broker.context(Some(profile), &site);
+        context.turn = Some(self.tenant.turn());
+        Ok((context, self.broker.grants(profile.name())?).into())
     }
 
     /// Puts a command of the tenant's through the guard chain. It is confined unless the settings
@@ -183,7 +200,7 @@ impl Access {
     /// As [`Broker::run`], up to the command's start.
     pub fn admit(&self, request: Request) -> Result<Admitted, BrokerError> {
         let request = Request { profile: self.tenant.name.clone(), ..request };
-        self.broker.clone().admit(request, Some(&self.tenant))
+        self.broker.clone().admit_for(request, Some(&self.tenant))
     }
 
     /// The next key of one of the tenant's pools, once that is recorded.

@@ -6,6 +6,7 @@
 mod access;
 mod accounts;
 mod cells;
+mod content;
 mod outbound;
 mod redactors;
 mod tenant;

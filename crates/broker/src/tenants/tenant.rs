@@ -1,43 +1,34 @@
 //! One profile in memory, and how it follows its files.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::HashMap,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
-use keyfold_core::{ProfileName, Scope, Secret};
+use keyfold_core::{ProfileName, Scope};
 use keyfold_egress::{Rules, Usage};
 use keyfold_guard::Turn;
 use keyfold_pool::{Lease, Pool, PoolError};
-use keyfold_redact::{Redactor, Target};
+use keyfold_redact::Redactor;
 use keyfold_sandbox::{
     local::{Cell, Plan},
     remote::{Account, Ledger},
 };
-use keyfold_store::{Limits, ProviderId, RandomId, StoreError, Watch};
+use keyfold_store::{Limits, ProviderId, REREAD, RandomId, StoreError, Watch};
 
-use super::{Shared, redactors::Slot};
-use crate::{
-    Broker, BrokerError, Profile,
-    audit::AuditLog,
-    locked,
-    outbound::{Bindings, Ruling},
-    run,
+use super::{
+    Shared,
+    content::{Content, Memory, bind},
+    redactors::Slot,
 };
+use crate::{Broker, BrokerError, audit::AuditLog, locked, outbound::Bindings, run};
 
-/// How often references and other programs' logins are read again, since nothing announces those.
-const REREAD: Duration = Duration::from_secs(60);
 /// How soon a profile that did not load is tried again, though its files are the same.
 const RETRY: Duration = Duration::from_secs(2);
-/// How long a value stays masked once it has left the profile.
-const RETIREMENT: Duration = Duration::from_secs(86_400);
-/// How many bytes of such values are kept, or twice what the profile has had if that is more.
-const RETIRED_BYTES: usize = 64 << 10;
-const SMALL_BYTES: usize = 4 << 10;
 
 /// One profile, for as long as it keeps its id.
 #[derive(Debug)]
@@ -64,25 +55,6 @@ pub(super) struct Leases {
     pub(super) latest: Mutex<HashMap<String, Lease>>,
 }
 
-#[derive(Debug, Default)]
-struct Memory {
-    /// As it last loaded.
-    profile: Option<Arc<Profile>>,
-    retired: VecDeque<Retired>,
-    /// The most bytes that it has had masked.
-    largest: usize,
-}
-
-/// A value that has left the profile.
-#[derive(Clone, Debug)]
-struct Retired {
-    name: String,
-    value: Secret,
-    since: Instant,
-    /// Whether it was behind a placeholder. It may still work, so it must not be guessed either.
-    was_hidden: bool,
-}
-
 /// Whether a tenant may be served.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -107,36 +79,6 @@ pub struct View {
     /// Which of its tenant's it is, from 1.
     pub(super) number: u64,
     pub(super) content: Result<Content, Arc<BrokerError>>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Content {
-    pub(crate) profile: Arc<Profile>,
-    pub(super) scope: Scope,
-    retired: Vec<Retired>,
-    /// One for what its commands are given, and one for all.
-    redactors: [Arc<Slot>; 2],
-    bindings: OnceLock<Arc<Bindings>>,
-    pub(super) ruling: Mutex<Option<Arc<Ruling>>>,
-    /// Whether its index is built sooner than another thread could be woken to build it.
-    pub(super) is_small: bool,
-}
-
-impl Content {
-    pub(super) fn retired(&self) -> Vec<Target> {
-        let target = |Retired { name, value, was_hidden, .. }| Target {
-            name,
-            value,
-            placeholder: was_hidden.then(String::new),
-        };
-        self.retired.iter().cloned().map(target).collect()
-    }
-
-    /// Those of the egress proxy, if they have been made and their list files are unchanged.
-    pub(super) fn rules(&self) -> Option<Arc<Rules>> {
-        let ruling = locked(&self.ruling).clone()?;
-        ruling.current()
-    }
 }
 
 impl View {
@@ -406,52 +348,5 @@ impl Tenant {
 
     pub(super) fn rest(&self) {
         self.audit().rest();
-    }
-}
-
-/// Under the gateway, placeholders are the default.
-fn bind(profile: &Profile, id: RandomId) -> Bindings {
-    Bindings::new(profile, &run::inherited(profile, false), Some(id), true)
-}
-
-impl Memory {
-    /// Takes in the profile as it is now, and retires the values that it no longer has.
-    fn replace(&mut self, profile: Arc<Profile>, id: RandomId) -> Content {
-        let masked = profile.masked();
-        let own_bytes: usize = masked.iter().map(|(_, value)| value.expose().len()).sum();
-        self.largest = self.largest.max(own_bytes);
-        if let Some(old) = self.profile.replace(profile.clone()) {
-            let retired = self.retired.iter().map(|one| &one.value);
-            let known: Vec<_> =
-                profile.valued().map(|(_, value)| value).chain(retired).cloned().collect();
-            let known = known.iter().chain(masked.iter().map(|(_, value)| value));
-            let known: HashSet<_> = known.map(Secret::expose).collect();
-            let gone =
-                old.masked().into_iter().filter(|(_, value)| !known.contains(value.expose()));
-            let bindings = std::cell::LazyCell::new(|| bind(&old, id));
-            self.retired.extend(gone.map(|(name, value)| Retired {
-                was_hidden: bindings.disguise(&value).expose() != value.expose(),
-                name: name.into(),
-                value,
-                since: Instant::now(),
-            }));
-        }
-        let mut bytes: usize = self.retired.iter().map(|one| one.value.expose().len()).sum();
-        let is_due = |since: &Instant, bytes| {
-            bytes > RETIRED_BYTES.max(2 * self.largest) || since.elapsed() > RETIREMENT
-        };
-        while let Some(oldest) = self.retired.pop_front_if(|one| is_due(&one.since, bytes)) {
-            bytes -= oldest.value.expose().len();
-        }
-        let own = profile.active().map(|(variable, value)| (variable.name.clone(), value.clone()));
-        Content {
-            scope: Scope::new(profile.name().clone(), own),
-            retired: self.retired.iter().cloned().collect(),
-            redactors: Default::default(),
-            bindings: OnceLock::new(),
-            ruling: Mutex::default(),
-            is_small: own_bytes + bytes <= SMALL_BYTES,
-            profile: profile.clone(),
-        }
     }
 }

@@ -50,9 +50,10 @@ impl Wardens {
         let warden = Arc::new(self.broker.warden(name, reach)?);
         let mut kept = locked(&self.kept);
         if kept.len() >= MOST {
-            let mut ages: Vec<_> = kept.values().map(|one| locked(&one.checked).1).collect();
+            let mut ages: Vec<_> =
+                kept.values().map(|one| locked(&one.freshness).checked()).collect();
             let middle = *ages.select_nth_unstable(MOST / 2).1;
-            kept.retain(|_, one| locked(&one.checked).1 > middle);
+            kept.retain(|_, one| locked(&one.freshness).checked() > middle);
         }
         kept.insert((name.cloned(), reach), warden.clone());
         Ok(warden)

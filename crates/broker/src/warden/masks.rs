@@ -44,25 +44,38 @@ fn shortened(text: &str) -> impl Iterator<Item = (&str, (&str, &str))> {
     cut.filter(|(_, (start, end))| (4..=8).contains(&start.len()) && end.len() == 4).take(64)
 }
 
-/// Refuses `text` for the file at `path` if it has the mask of a value that the file holds, or that
+/// The masks in a text that is to be written.
+struct Written<'a> {
+    own: BTreeSet<&'a str>,
+    foreign: Vec<&'static str>,
+    shortened: Vec<(&'a str, (&'a str, &'a str))>,
+}
+
+impl<'a> Written<'a> {
+    fn of(text: &'a str) -> Option<Self> {
+        let (own, foreign) =
+            (labels(text), Vec::from_iter(FOREIGN.into_iter().filter(|one| text.contains(one))));
+        let shortened = if text.contains("...") { shortened(text).collect() } else { Vec::new() };
+        let is_empty = own.is_empty() && foreign.is_empty() && shortened.is_empty();
+        (!is_empty).then_some(Self { own, foreign, shortened })
+    }
+}
+
+/// Refuses them for the file at `path` if one is the mask of a value that the file holds, or that
 /// of a known value where a program would read it.
-fn against(redactor: &Redactor, path: &Path, text: &str) -> Option<Finding> {
-    let (written, foreign) =
-        (labels(text), Vec::from_iter(FOREIGN.iter().filter(|one| text.contains(*one))));
-    if path.starts_with("/dev")
-        || (written.is_empty() && foreign.is_empty() && shortened(text).next().is_none())
-    {
+fn against(redactor: &Redactor, path: &Path, written: &Written<'_>) -> Option<Finding> {
+    if path.starts_with("/dev") {
         return None;
     }
     let (held, old) = held(redactor, path);
     let is_prose = PROSE.iter().any(|ending| path.extension().is_some_and(|own| own == *ending));
     let spoken_of = labels(&old);
-    let own = written.into_iter().find(|label| {
+    let own = written.own.iter().copied().find(|label| {
         held.iter().any(|one| one == label)
             || (redactor.knows(label) && !is_prose && !spoken_of.contains(label))
     });
-    let is_foreign = foreign.iter().any(|mask| !old.contains(*mask))
-        || shortened(text).any(|(word, (start, end))| {
+    let is_foreign = written.foreign.iter().any(|mask| !old.contains(*mask))
+        || written.shortened.iter().any(|&(word, (start, end))| {
             !old.contains(word) && old.contains(start) && old.contains(end)
         });
     let label = own.or(held.first().filter(|_| is_foreign).map(|label| &**label))?;
@@ -82,7 +95,10 @@ impl Chain<'_> {
         text: &str,
     ) -> Assessment {
         let paths = std::mem::take(&mut assessment.writes);
-        let refusal = paths.iter().find_map(|path| against(redactor, &self.path(path), text));
+        let written = paths.first().and_then(|_| Written::of(text));
+        let refusal = written.and_then(|written| {
+            paths.iter().find_map(|path| against(redactor, &self.path(path), &written))
+        });
         refusal.into_iter().fold(assessment, Assessment::adding)
     }
 }

@@ -6,19 +6,13 @@ mod masks;
 mod ruling;
 mod tools;
 
-use std::{
-    borrow::Cow,
-    collections::BTreeSet,
-    ffi::OsString,
-    path::Path,
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::{borrow::Cow, collections::BTreeSet, ffi::OsString, path::Path, sync::Mutex};
 
 use keyfold_core::{ProfileName, Secret, dotenv};
 use keyfold_guard::{Context, Subject};
+use keyfold_pool::since_1970;
 use keyfold_redact::{Policy, Redactor, Report};
-use keyfold_store::{Document, Grant, Link, Profiles, StoreError, Watch, files};
+use keyfold_store::{Document, Freshness, Grant, Link, StoreError, files};
 use serde_json::value::RawValue;
 use tokio::io::AsyncWrite;
 
@@ -27,11 +21,6 @@ use crate::{
     Attach, Broker, BrokerError, Chain, Command, Filter, Masking, Outcome, Profile, Request,
     audit::Record, filter::teach_environment, json::Cleaner, locked, place::Site,
 };
-
-/// How long a change by another process may go unseen. This process's own are seen at once.
-const RECHECK: Duration = Duration::from_millis(100);
-/// How often references are read again, since nothing announces those.
-const REREAD: Duration = Duration::from_secs(60);
 
 /// Whose secrets a [`Warden`] masks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,10 +42,7 @@ pub struct Warden {
     context: Context,
     grants: Vec<Grant>,
     notes: Vec<String>,
-    watch: Vec<Box<dyn Watch>>,
-    loaded: Instant,
-    /// This process's count of changes when the files were last looked at, and when that was.
-    checked: Mutex<(u64, Instant)>,
+    freshness: Mutex<Freshness>,
 }
 
 impl Broker {
@@ -66,10 +52,11 @@ impl Broker {
     ///
     /// If a profile whose values are to be masked does not load.
     pub fn warden(&self, name: Option<&ProfileName>, reach: Reach) -> Result<Warden, BrokerError> {
-        let (commits, loaded) = (Profiles::commits(), Instant::now());
-        let mut watch = Vec::from_iter(name.map(|name| self.profiles.watch(name)).transpose()?);
-        watch.extend(name.iter().flat_map(|name| self.profiles.store().watch_files(name)));
+        let mut freshness = Freshness::begin(since_1970());
+        freshness.watch(name.map(|name| self.profiles.watch(name)).transpose()?);
+        freshness.watch(name.iter().flat_map(|name| self.profiles.store().watch_files(name)));
         let profile = name.map(|name| self.profile(name)).transpose()?;
+        freshness.end_by(profile.as_ref().and_then(|own| own.0.expires));
         let mut builder = profile.iter().fold(Redactor::builder(), |all, own| own.teach(all));
         let links = if reach == Reach::Linked { self.home.links()? } else { Vec::new() };
         let mut notes = Vec::new();
@@ -78,9 +65,9 @@ impl Broker {
         for other in linked.iter().filter(|other| Some(*other) != name) {
             match self.profiles.watch(other) {
                 Err(StoreError::UnknownProfile { .. }) => continue,
-                begun => watch.push(begun?),
+                begun => freshness.watch([begun?]),
             }
-            watch.extend(self.profiles.store().watch_files(other));
+            freshness.watch(self.profiles.store().watch_files(other));
             let (secrets, problem) = self.secrets_of(other, &links);
             notes.extend(problem.map(|why| {
                 format!("only the plain values of profile {other} are masked, since {why}")
@@ -101,12 +88,10 @@ impl Broker {
             context: self.context(profile.as_ref(), &Site::Host),
             grants: name.map(|name| self.grants(name)).transpose()?.unwrap_or_default(),
             redactor: builder.build(),
-            checked: Mutex::new((commits, loaded)),
+            freshness: freshness.into(),
             broker,
             profile,
-            watch,
             notes,
-            loaded,
         })
     }
 
@@ -149,16 +134,7 @@ impl Broker {
 impl Warden {
     /// Whether what it loaded still holds. If not, load another.
     pub fn is_current(&self) -> bool {
-        let (mut checked, now) = (locked(&self.checked), (Profiles::commits(), Instant::now()));
-        if now.0 == checked.0 && now.1 - checked.1 < RECHECK {
-            return true;
-        }
-        let is_due = self.profile().and_then(|own| own.0.expires).is_some_and(|end| end <= now.1);
-        let is_current = !is_due && now.1 - self.loaded < REREAD && self.watch.is_current();
-        if is_current {
-            *checked = now;
-        }
-        is_current
+        locked(&self.freshness).is_current(since_1970())
     }
 
     /// Its profile.

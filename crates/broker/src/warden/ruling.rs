@@ -34,6 +34,23 @@ impl Ruling {
     }
 }
 
+/// The verdict on one thing that a call would do.
+struct Judged {
+    /// The audit log's name for it, if it is to be recorded.
+    action: Option<&'static str>,
+    assessment: Assessment,
+    /// What it concerns, masked.
+    shown: String,
+}
+
+impl Judged {
+    /// Such a look mostly finds nothing, and is then not worth a record.
+    fn second_look(finding: Option<Finding>, shown: String) -> Self {
+        let action = finding.is_some().then_some("tool");
+        Self { action, assessment: Assessment::of(finding), shown }
+    }
+}
+
 impl Warden {
     /// Puts a call through the guards that apply to its tool, and records each verdict. It asks nobody
     /// but the reviewing model.
@@ -51,7 +68,7 @@ impl Warden {
             Err(argument) => {
                 let reason = format!("the call has no text under \"{argument}\"");
                 let refusal = Finding::new("bad-input", reason, Level::Deny);
-                vec![("tool", Assessment::of(Some(refusal)), String::new())]
+                vec![Judged::second_look(Some(refusal), String::new())]
             }
         };
         let (mut ruling, mut asked) = (
@@ -63,17 +80,12 @@ impl Warden {
             },
             String::new(),
         );
-        for (action, assessment, shown) in judged {
+        for Judged { action, assessment, shown } in judged {
             if assessment.verdict == Verdict::Ask {
                 asked += &format!("\n\n{}", visible(&shown));
             }
-            // One with no name of its own is a second look at a path, and mostly finds nothing.
-            if !action.is_empty() || assessment.verdict != Verdict::Allow {
-                chain.record(
-                    if action.is_empty() { "tool" } else { action },
-                    shown,
-                    &assessment,
-                )?;
+            if let Some(action) = action {
+                chain.record(action, shown, &assessment)?;
             }
             ruling.verdict = ruling.verdict.max(assessment.verdict);
             ruling.findings.extend(assessment.findings);
@@ -89,14 +101,9 @@ impl Warden {
         Ok(ruling)
     }
 
-    /// The audit log's name for it, its verdict, and what it concerns, masked.
-    fn judge(
-        &self,
-        chain: &Chain<'_>,
-        act: &Act,
-    ) -> Result<(&'static str, Assessment, String), BrokerError> {
+    fn judge(&self, chain: &Chain<'_>, act: &Act) -> Result<Judged, BrokerError> {
         let mask = |text: &str| self.redactor.redact_command(text.as_bytes());
-        Ok(match act {
+        let (action, assessment, shown) = match act {
             Act::Judged(subject @ Subject::Read(path)) => {
                 ("tool.read", chain.assess(subject, false), mask(path))
             }
@@ -122,7 +129,7 @@ impl Warden {
                     finding.safer = Some("change it with a command, such as sed");
                     finding
                 });
-                ("", Assessment::of(finding), mask(path))
+                return Ok(Judged::second_look(finding, mask(path)));
             }
             Act::Search(path) => {
                 let reason =
@@ -130,7 +137,7 @@ impl Warden {
                 let finding = chain
                     .holds_credentials(path)
                     .then(|| Finding::new("search-credentials", reason, Level::Person));
-                ("", Assessment::of(finding), mask(path))
+                return Ok(Judged::second_look(finding, mask(path)));
             }
             Act::Memory(text) => {
                 let threats = keyfold_guard::threat::scan_text(text, Scope::Strict, &self.redactor);
@@ -158,7 +165,8 @@ impl Warden {
                 };
                 ("tool.fetch", Assessment::of(refusal), mask(url))
             }
-        })
+        };
+        Ok(Judged { action: Some(action), assessment, shown })
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
 
 // Providers and fingerprints are parsed afterwards: clap would repeat a key pasted in their place.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum AuthCommand {
     /// Add the key on standard input, or from a hidden prompt, to a pool
     Add {

@@ -1,20 +1,26 @@
 //! One event of a host's, and what the broker says of it.
 
 use std::{
-    io::{self, Read},
+    io::Read,
     path::PathBuf,
     sync::{Arc, mpsc},
     time::{Duration, SystemTime},
 };
 
-use keyfold_broker::{Broker, ToolCall, Warden, files, guard::Verdict, process_env, spawn_thread};
+use keyfold_broker::{
+    Broker, ToolCall, Warden, count_values, files,
+    guard::{Verdict, threat},
+    process_env, spawn_thread,
+};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{Host, doctor::PROBE, reply::Reply, scripts};
-use crate::{console, context::Context, error::CliError};
+use crate::{context::Context, error::CliError};
 
 const MAX_EVENT: u64 = 128 << 20;
+/// A value of a call's input takes some hundred bytes in memory.
+const MAX_VALUES: usize = 250_000;
 /// A host lets a call through when its hook takes too long, so the answer comes well before that.
 pub(super) const PATIENCE: Duration = Duration::from_secs(50);
 
@@ -29,9 +35,9 @@ struct Event {
 }
 
 /// Whatever goes wrong is a denial, since a host ignores a hook that fails.
-pub(super) fn answer(context: &Context, host: Host) -> Result<(), CliError> {
+pub(super) fn answer(context: &Context, host: Host, input: impl Read) -> String {
     let mut bytes = Vec::new();
-    let reply = match read(&mut bytes) {
+    let reply = match read(input, &mut bytes) {
         Ok(event) if !host.events().contains(&&*event.hook_event_name) => Reply::Pass,
         Ok(event) => in_time(context.clone(), host, event.into()),
         Err(error) => {
@@ -45,16 +51,16 @@ pub(super) fn answer(context: &Context, host: Host) -> Result<(), CliError> {
             }
         }
     };
-    console::print(reply.in_words_of(host))
+    reply.in_words_of(host)
 }
 
-fn read(bytes: &mut Vec<u8>) -> Result<Event, CliError> {
-    let read = io::stdin().take(MAX_EVENT).read_to_end(bytes);
+fn read(input: impl Read, bytes: &mut Vec<u8>) -> Result<Event, CliError> {
+    let read = input.take(MAX_EVENT + 1).read_to_end(bytes);
     read.map_err(|source| CliError::Read { name: "the hook's input".into(), source })?;
-    if bytes.len() as u64 == MAX_EVENT {
+    if bytes.len() as u64 > MAX_EVENT {
         return Err(CliError::BadEvent("is over 128 MiB"));
     }
-    serde_json::from_str(String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}'))
+    serde_json::from_str(&threat::decode(bytes))
         .map_err(|_| CliError::BadEvent("is not a JSON object with a \"hook_event_name\""))
 }
 
@@ -84,13 +90,13 @@ impl Event {
     fn decide(&self, context: &Context, host: Host) -> Result<Reply, CliError> {
         let tool = self.tool_name.as_ref().and_then(Value::as_str);
         let tool = tool.ok_or(CliError::BadEvent("has no \"tool_name\""))?;
-        let input = self.tool_input.as_ref().map(|input| serde_json::from_str(input.get()));
-        let input: Value = match input.transpose() {
-            Err(_) if self.is_before(host) => {
-                return Err(CliError::BadEvent(
-                    "has broken text or too much nesting in \"tool_input\"",
-                ));
-            }
+        let parse = |input: &RawValue| match count_values(input) {
+            ..=MAX_VALUES => serde_json::from_str(input.get())
+                .map_err(|_| "has broken text or too much nesting in \"tool_input\""),
+            _ => Err("has too much nesting or over 250,000 values in \"tool_input\""),
+        };
+        let input: Value = match self.tool_input.as_deref().map(parse).transpose() {
+            Err(why) if self.is_before(host) => return Err(CliError::BadEvent(why)),
             parsed => parsed.ok().flatten().unwrap_or_default(),
         };
         let resolved =

@@ -34,8 +34,15 @@ struct Report<'a> {
     notes: Vec<&'a str>,
 }
 
+const MAX_BYTES: usize = 16 << 20;
+
 pub(super) fn read(path: &Path) -> Result<Option<String>, CliError> {
-    match std::fs::read_to_string(path) {
+    let start =
+        |file: std::fs::File| io::read_to_string(io::Read::take(file, MAX_BYTES as u64 + 1));
+    match std::fs::File::open(path).and_then(start) {
+        Ok(text) if text.len() > MAX_BYTES => {
+            Err(CliError::HostSettings { path: path.into(), why: "it is over 16 MiB".into() })
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         text => Ok(Some(text.map_err(StoreError::io("read", path))?)),
     }

@@ -19,19 +19,18 @@ use keyfold_broker::{Home, Reach, process_env};
 pub(crate) use self::doctor::checks;
 use crate::{
     args::Format,
-    console::Sink,
+    console::{self, Sink},
     context::Context,
     error::CliError,
     run::{block_on, status},
 };
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum HookCommand {
     /// Add keyfold to a host's settings for this user
-    #[command(after_help = "Example:\n  keyfold hook install claude-code --dry-run")]
     Install(InstallArgs),
     /// Take it out of them
-    #[command(after_help = "Example:\n  keyfold hook uninstall codex")]
     Uninstall(InstallArgs),
     /// Answer one event of Claude Code's, from standard input
     ClaudeCode,
@@ -103,12 +102,13 @@ impl Host {
 }
 
 pub(crate) fn hook(context: &Context, command: HookCommand) -> Result<u8, CliError> {
+    let answer = |host| console::print(event::answer(context, host, std::io::stdin()));
     match command {
         HookCommand::Install(args) => install::edit(context, &args, true),
         HookCommand::Uninstall(args) => install::edit(context, &args, false),
-        HookCommand::ClaudeCode => event::answer(context, Host::ClaudeCode),
-        HookCommand::Codex => event::answer(context, Host::Codex),
-        HookCommand::Hermes => event::answer(context, Host::Hermes),
+        HookCommand::ClaudeCode => answer(Host::ClaudeCode),
+        HookCommand::Codex => answer(Host::Codex),
+        HookCommand::Hermes => answer(Host::Hermes),
         HookCommand::Shell { argv } => {
             let broker = context.broker()?.called_by("hook");
             let warden =
@@ -117,6 +117,13 @@ pub(crate) fn hook(context: &Context, command: HookCommand) -> Result<u8, CliErr
         }
     }
     .map(|()| 0)
+}
+
+/// What `keyfold hook HOST` prints for `event`.
+#[cfg(fuzzing)]
+pub fn answer_hook(home: &Path, profile: &str, host: &str, event: &[u8]) -> String {
+    let global = crate::args::Global { home: Some(home.into()), profile: Some(profile.into()) };
+    event::answer(&Context::new(global), Host::from_str(host, false).expect("a host"), event)
 }
 
 fn reach(context: &Context) -> Result<Reach, CliError> {

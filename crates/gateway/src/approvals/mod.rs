@@ -78,22 +78,23 @@ pub(crate) async fn answer(
     Given(Answer { decision, all }, _held): Given<Answer>,
 ) -> Result<Json<Answered>, Problem> {
     let gateway = caller.gateway();
-    let named = gateway.waiting(|entry| entry.waiting.id == id && may_see(&caller, entry))?.pop();
+    let visible = gateway.waiting(|entry| may_see(&caller, entry))?;
+    let named = visible.iter().find(|entry| entry.waiting.id == id);
     let named = named.ok_or_else(|| Problem::not_found("waiting approval"))?;
     if !named.waiting.choices.contains(&decision) {
         let choices: Vec<_> = named.waiting.choices.iter().map(|choice| choice.name()).collect();
         let detail = format!("this command can only be answered with: {}", choices.join(", "));
         return Err(Problem::new(StatusCode::CONFLICT, "not_a_choice", detail));
     }
-    let chosen = gateway.waiting(|entry| {
+    let chosen = visible.iter().filter(|entry| {
         let is_sibling =
-            all && entry.shares_queue_with(&named) && entry.waiting.choices.contains(&decision);
+            all && entry.shares_queue_with(named) && entry.waiting.choices.contains(&decision);
         entry.waiting.id == id || is_sibling
-    })?;
+    });
     let (broker, mut answered) = (caller.pass.broker(gateway), Vec::new());
     for entry in chosen {
         answered
-            .extend(gateway.answer(&broker, &entry, decision)?.then(|| entry.waiting.id.clone()));
+            .extend(gateway.answer(&broker, entry, decision)?.then(|| entry.waiting.id.clone()));
     }
     match answered.is_empty() {
         true => Err(Problem::not_found("waiting approval")),

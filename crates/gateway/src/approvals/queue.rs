@@ -61,6 +61,9 @@ pub(crate) struct Entry {
     pub(super) profile_id: RandomId,
     /// Of the secret in its link, so that a comparison tells nothing of that.
     pub(super) link: Digest,
+    /// The id of its note in the database.
+    #[serde(skip)]
+    note: String,
 }
 
 type Reply = mpsc::Sender<Decision>;
@@ -121,14 +124,11 @@ impl Queue {
             expires_at: time(now() + alert.timeout.as_secs()),
         };
         let link = Digest::of(link.as_bytes());
-        let entry = Arc::new(Entry { waiting, profile_id, link });
+        let note =
+            self.database.iter().map(|own| format!("{}-{}", own.node(), waiting.id)).collect();
+        let entry = Arc::new(Entry { waiting, profile_id, link, note });
         if let Some(database) = &self.database {
-            database.post(
-                Note::Approval,
-                &note(database, &entry),
-                &json(&*entry),
-                alert.timeout + HANDOVER,
-            )?;
+            database.post(Note::Approval, &entry.note, &json(&*entry), alert.timeout + HANDOVER)?;
         }
         locked(&self.own).insert(entry.waiting.id.clone(), (entry.clone(), reply));
         Ok(entry)
@@ -140,9 +140,7 @@ impl Queue {
         fits: impl Fn(&Entry) -> bool,
     ) -> Result<Vec<Arc<Entry>>, StoreError> {
         let mut all = match &self.database {
-            Some(database) => {
-                shared(database)?.into_iter().map(|(_, entry)| entry.into()).collect()
-            }
+            Some(database) => shared(database)?,
             None => Vec::from_iter(locked(&self.own).values().map(|(entry, _)| entry.clone())),
         };
         all.retain(|entry| fits(entry));
@@ -171,8 +169,7 @@ impl Queue {
             let Some(reply) = self.withdraw(entry) else { return Ok(false) };
             return record().map(|()| reply.send(decision).is_ok());
         };
-        let note = shared(database)?.into_iter().find(|(_, one)| one.waiting.id == *id);
-        if !note.map_or(Ok(false), |(note, _)| database.take(Note::Approval, &note))? {
+        if !database.take(Note::Approval, &entry.note)? {
             return Ok(false);
         }
         let recorded = record();
@@ -223,7 +220,7 @@ impl Queue {
         };
         let mut ending = follow(limit);
         if !matches!(ending, Ending::Answered(_))
-            && matches!(database.take(Note::Approval, &note(database, entry)), Ok(false))
+            && matches!(database.take(Note::Approval, &entry.note), Ok(false))
         {
             ending = follow(HANDOVER);
         }
@@ -232,16 +229,16 @@ impl Queue {
     }
 }
 
-fn note(database: &Database, entry: &Entry) -> String {
-    format!("{}-{}", database.node(), entry.waiting.id)
-}
-
 fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("it has only text")
 }
 
-/// Those of every node, each with its note's id.
-fn shared(database: &Database) -> Result<Vec<(String, Entry)>, StoreError> {
+/// Those of every node.
+fn shared(database: &Database) -> Result<Vec<Arc<Entry>>, StoreError> {
     let all = database.approvals()?.into_iter();
-    Ok(all.filter_map(|(id, own)| Some((id, serde_json::from_slice(own.expose()).ok()?))).collect())
+    Ok(all
+        .filter_map(|(note, own)| {
+            Some(Entry { note, ..serde_json::from_slice(own.expose()).ok()? }.into())
+        })
+        .collect())
 }

@@ -11,6 +11,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::SystemTime,
 };
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -33,6 +34,7 @@ use crate::{CredentialFile, Exit, LaunchError, Outlet, os, outlet::Open};
 #[derive(Debug)]
 pub struct Cell {
     plan: Plan,
+    listings: Vec<Option<SystemTime>>,
     user: Option<u32>,
     control: UnixStream,
     has_failed: AtomicBool,
@@ -80,7 +82,7 @@ impl Cell {
         if !cfg!(target_os = "linux") {
             return Err(LaunchError::Unconfined("the local sandbox needs Linux".into()));
         }
-        let user = plan.other_user();
+        let (user, listings) = (plan.other_user(), plan.listings());
         workspace::create(&plan.workspace, user).map_err(|error| {
             LaunchError::Unconfined(match user {
                 Some(uid) if error.kind() == io::ErrorKind::InvalidInput => format!(
@@ -100,7 +102,14 @@ impl Cell {
         ours.write_all(&bytes)?;
         let control = UnixStream::from_std(ours)?;
         Ok((
-            Self { plan: setup.plan, user, control, has_failed: false.into(), _keeper: None },
+            Self {
+                plan: setup.plan,
+                listings,
+                user,
+                control,
+                has_failed: false.into(),
+                _keeper: None,
+            },
             launcher,
             theirs.into(),
         ))
@@ -115,11 +124,12 @@ impl Cell {
         &self.plan
     }
 
-    /// Whether its keeper still takes commands, and has confined each so far.
+    /// Whether its keeper still takes commands, has confined each so far, and shows folders as they are.
     pub fn is_usable(&self) -> bool {
         let mut ended = [PollFd::new(&self.control, PollFlags::IN)];
         !self.has_failed.load(Ordering::Relaxed)
             && poll(&mut ended, Some(&Timespec::default())) == Ok(0)
+            && self.listings == self.plan.listings()
     }
 
     /// Gives a stream that we made to the commands' user, who can then open `/dev/stdout`.

@@ -2,6 +2,7 @@ use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use keyfold_core::Secret;
@@ -37,6 +38,9 @@ pub struct Plan {
     pub hidden: Vec<PathBuf>,
     /// Those of them that are keys. A file that is replaced loses its cover, so their folders are hidden.
     pub keys: Vec<PathBuf>,
+    /// Files to hide whose folders must stay in sight. Commands get a listing of each folder as it was
+    /// when the cell was opened, which no later file joins.
+    pub dotenvs: Vec<PathBuf>,
     /// Whether commands share the host's network, in place of a loopback of their own.
     pub network: bool,
     /// The host's user and group that commands run as, if this process is root's.
@@ -90,6 +94,24 @@ impl Plan {
     fn shows(&self, path: &Path) -> bool {
         let system = SYSTEM.iter().chain(&["/etc/ssl/certs"]).map(Path::new);
         system.chain(self.read.iter().map(|root| &**root)).any(|root| path.starts_with(root))
+    }
+
+    /// The real paths of [`dotenvs`](Self::dotenvs), there or not, and of what each is a link to.
+    pub(super) fn real_dotenvs(&self) -> impl Iterator<Item = PathBuf> {
+        let own = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        self.dotenvs.iter().flat_map(move |path| [own(path), path.canonicalize().ok()]).flatten()
+    }
+
+    /// When each folder was last changed that commands get a listing of.
+    pub(super) fn listings(&self) -> Vec<Option<SystemTime>> {
+        if self.dotenvs.is_empty() {
+            return Vec::new();
+        }
+        let roots = self.read.iter().flat_map(|root| root.canonicalize());
+        let roots = Vec::from_iter(roots.chain(SYSTEM.map(PathBuf::from)));
+        let shown =
+            self.real_dotenvs().filter(|path| roots.iter().any(|one| path.starts_with(one)));
+        shown.map(|path| path.parent()?.metadata().ok()?.modified().ok()).collect()
     }
 
     /// The host's user that commands run as, if it is not this process's.

@@ -3,12 +3,10 @@
 //! Its first process is the agent. A command attaches to that, which takes a fraction of the time of
 //! an `exec`; only one that overlaps another in its session gets an agent of its own by `exec`.
 
-use std::{
-    collections::HashMap, error::Error as _, io, net::IpAddr, path::PathBuf, time::Duration,
-};
+use std::{collections::HashMap, io, path::PathBuf, time::Duration};
 
 use bollard::{
-    API_DEFAULT_VERSION, Docker,
+    Docker,
     container::{AttachContainerResults, LogOutput},
     errors::Error,
     exec::StartExecResults,
@@ -22,14 +20,14 @@ use bollard::{
     },
 };
 use futures_util::StreamExt;
-use serde::{Deserialize, Serialize};
 use tokio::{
     io::AsyncWriteExt,
     time::{Instant, sleep},
 };
 
 use super::{
-    Channel, Ledger, Remote,
+    Channel, Daemon, Ledger, Remote,
+    daemon::TIMEOUT,
     ledger::{Hold, Turn},
     outlet, protocol,
 };
@@ -38,19 +36,9 @@ use crate::local::{HOME, WORKSPACE};
 const PRIVATE: &str = "/run/keyfold";
 const HOME_LABEL: &str = "keyfold.home";
 const KEY_LABEL: &str = "keyfold.key";
-const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 /// Room for the agent's own processes.
 const OWN_PROCESSES: u64 = 16;
-
-/// A Docker daemon.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Daemon {
-    /// `unix://PATH` or `tcp://HOST:PORT`.
-    pub host: String,
-    /// A folder with `ca.pem`, `cert.pem` and `key.pem`.
-    pub tls: Option<PathBuf>,
-}
 
 /// What a container is made from.
 #[derive(Clone, Debug)]
@@ -95,66 +83,6 @@ fn status(error: &Error) -> Option<u16> {
         Some(*status_code)
     } else {
         None
-    }
-}
-
-impl Daemon {
-    async fn connect(&self) -> Result<Docker, String> {
-        let address = self
-            .host
-            .strip_prefix("tcp://")
-            .map(|rest| rest.rsplit_once(':').map_or(rest, |(host, _)| host));
-        let is_here = |host: &str| {
-            host == "localhost"
-                || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        };
-        let docker = match (address, &self.tls) {
-            (Some(_), Some(folder)) => {
-                let [key, certificate, ca] =
-                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
-                let docker = Docker::connect_with_ssl(
-                    &self.host,
-                    &key,
-                    &certificate,
-                    &ca,
-                    TIMEOUT.as_secs(),
-                    API_DEFAULT_VERSION,
-                );
-                docker.map_err(|error| self.explain(&error))?.negotiate_version().await
-            }
-            (Some(host), None) if !is_here(host) => {
-                return Err(format!(
-                    "secrets would reach {} in the clear\nhint: give the sandbox a `tls` folder",
-                    self.host
-                ));
-            }
-            (None, _) if !self.host.starts_with("unix://") => {
-                return Err("a Docker host is unix://PATH or tcp://HOST:PORT\nhint: for ssh://, forward its socket".into());
-            }
-            _ => Docker::connect_with_host(&self.host),
-        };
-        docker.map(|docker| docker.with_timeout(TIMEOUT)).map_err(|error| self.explain(&error))
-    }
-
-    fn explain(&self, error: &Error) -> String {
-        match error {
-            Error::DockerResponseServerError { message, .. }
-                if message.contains("No such image") =>
-            {
-                format!("{message}\nhint: keyfold pulls nothing; `docker pull` it on {}", self.host)
-            }
-            Error::DockerResponseServerError { message, .. } => {
-                format!("Docker refused: {message}")
-            }
-            _ => {
-                let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-                format!(
-                    "cannot reach the Docker daemon at {}: {}",
-                    self.host,
-                    cause.unwrap_or(error)
-                )
-            }
-        }
     }
 }
 

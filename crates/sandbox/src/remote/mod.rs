@@ -3,6 +3,7 @@
 //! Either gives three streams to a POSIX shell. `agent.sh` runs there, and the driver speaks to it, so
 //! files, input, signals and clean-up are the same in both, and nothing is installed.
 
+mod daemon;
 mod docker;
 mod driver;
 mod ledger;
@@ -17,7 +18,8 @@ use futures_util::stream::BoxStream;
 use tokio::io::AsyncWrite;
 
 pub use self::{
-    docker::{Container, Daemon},
+    daemon::Daemon,
+    docker::Container,
     ledger::{Ledger, Record, Swept},
     ssh::{Account, Identity},
 };

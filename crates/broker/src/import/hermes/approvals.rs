@@ -96,10 +96,13 @@ impl Importer<'_, '_> {
                 "a person is asked until profile.toml has [approvals.reviewer]",
             );
         }
-        if let Some(seconds) =
-            settings["timeout"].as_f64().filter(|seconds| (1.0..1e9).contains(seconds))
-        {
-            self.merge.setting(&table, "timeout_s", "the approval time-out", seconds as i64);
+        let (timeout, what) = (&settings["timeout"], "the approval time-out");
+        match timeout.as_f64().or_else(|| timeout.as_str()?.trim().parse().ok()) {
+            Some(seconds @ 1.0..1e9) => {
+                self.merge.setting(&table, "timeout_s", what, seconds as i64)
+            }
+            _ if timeout.is_null() => {}
+            _ => self.merge.skip(what, "it is no number of seconds"),
         }
         if settings["cron_mode"].as_str().is_some_and(|mode| mode != "deny") {
             self.merge.skip(

@@ -199,15 +199,18 @@ impl HermesHome {
 }
 
 fn yaml(text: &Text) -> Result<Value, StoreError> {
-    let options =
-        serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let tabs = if text.as_str().contains("\n\t") {
+        "; YAML is indented with spaces, not tabs"
+    } else {
+        ""
+    };
     let invalid = |line, column| StoreError::Syntax {
         path: text.origin().to_path_buf(),
         line,
         column,
-        problem: format!("this is not a YAML mapping\nhint: {REMEDY}"),
+        problem: format!("this is not a YAML mapping{tabs}\nhint: {REMEDY}"),
     };
-    match serde_saphyr::from_str_with_options(text.as_str(), options) {
+    match crate::yaml::parse(text.as_str(), serde_saphyr::DuplicateKeyPolicy::LastWins) {
         Ok(config @ (Value::Object(_) | Value::Null)) => Ok(config),
         Ok(_) => Err(invalid(1, 1)),
         Err(error) => Err(error

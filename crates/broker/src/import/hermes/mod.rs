@@ -227,6 +227,11 @@ impl Importer<'_, '_> {
                 "give each a ref+cmd:// value",
             );
         }
+        for key in ["approvals", "credential_pool_strategies", "providers"] {
+            if !config[key].is_object() && !config[key].is_null() {
+                self.merge.skip(&format!("{key} in config.yaml"), "it is no mapping");
+            }
+        }
         let settings = config.as_object().into_iter().flatten().map(|(key, _)| &**key);
         let is_carried = |key: &&str| key == &"allow_private_urls" || key == &"website_blocklist";
         let has_more = |key: &&str| {

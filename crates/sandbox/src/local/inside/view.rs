@@ -1,6 +1,7 @@
 //! What a command sees of the file system: a new root with only what is listed here.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io,
     os::{
@@ -11,7 +12,8 @@ use std::{
 };
 
 use rustix::{
-    fs::{CWD, FileType, Mode, fstat},
+    fs::{CWD, FileType, Mode, OFlags, fstat, open},
+    io::Errno,
     mount::{
         MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
         mount_bind, mount_change, move_mount, open_tree, unmount,
@@ -44,6 +46,9 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 const PLAIN: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = PLAIN | libc::MOUNT_ATTR_RDONLY;
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+const WHOLE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
+    .union(OpenTreeFlags::OPEN_TREE_CLOEXEC)
+    .union(OpenTreeFlags::AT_RECURSIVE);
 
 enum Source {
     Tree(OwnedFd),
@@ -52,10 +57,14 @@ enum Source {
 }
 
 /// What is to be shown and where, taken while the host's paths can still be reached.
+#[derive(Default)]
 pub(super) struct Sources {
     shown: Vec<(PathBuf, Source)>,
     covered: Vec<PathBuf>,
     key_folders: Vec<PathBuf>,
+    dotenvs: Vec<PathBuf>,
+    /// Where those would be seen.
+    left_out: BTreeSet<PathBuf>,
 }
 
 impl Sources {
@@ -70,7 +79,8 @@ impl Sources {
             .flat_map(|key| [folder(key), key.canonicalize().ok().and_then(|real| folder(&real))]);
         let key_folders =
             keys.flatten().filter(|one| !hidden.iter().any(|own| one.starts_with(own))).collect();
-        let mut sources = Self { shown: Vec::new(), covered: Vec::new(), key_folders };
+        let mut sources =
+            Self { key_folders, dotenvs: plan.real_dotenvs().collect(), ..Self::default() };
         for path in SYSTEM.map(Path::new) {
             match path.read_link() {
                 Ok(target) => sources.shown.push((path.into(), Source::Link(target))),
@@ -106,7 +116,7 @@ impl Sources {
     /// Adds a path of the host's, read-only, less what is hidden beneath it.
     fn show(&mut self, path: &Path, hidden: &[PathBuf]) -> Result<(), String> {
         let real = path.canonicalize().map_err(step(format_args!("show {}", path.display())))?;
-        if hidden.iter().any(|one| real.starts_with(one)) {
+        if hidden.iter().chain(&self.dotenvs).any(|one| real.starts_with(one)) {
             return Err(format!("{} is keyfold's own, so no command may read it", path.display()));
         }
         if self.key_folders.contains(&real) {
@@ -118,14 +128,13 @@ impl Sources {
         let beneath =
             hidden.iter().chain(&self.key_folders).flat_map(|one| one.strip_prefix(&real));
         self.covered.extend(beneath.map(|rest| path.join(rest)));
+        let beneath = self.dotenvs.iter().flat_map(|one| one.strip_prefix(&real));
+        self.left_out.extend(beneath.map(|rest| path.join(rest)));
         self.tree(&real, path, READ_ONLY)
     }
 
     fn tree(&mut self, from: &Path, to: &Path, attributes: u64) -> Result<(), String> {
-        let flags = OpenTreeFlags::OPEN_TREE_CLONE
-            | OpenTreeFlags::OPEN_TREE_CLOEXEC
-            | OpenTreeFlags::AT_RECURSIVE;
-        let tree = open_tree(CWD, from, flags).map_err(io::Error::from);
+        let tree = open_tree(CWD, from, WHOLE).map_err(io::Error::from);
         let tree =
             tree.and_then(|tree| sys::restrict_mount(&tree, attributes, true).map(|()| tree));
         let tree = tree.map_err(step(format_args!("mount {}", to.display())))?;
@@ -141,6 +150,9 @@ impl Sources {
             place(&path, source).map_err(step(format_args!("mount {}", path.display())))?;
         }
         devices(plan).map_err(step("make /dev"))?;
+        for path in &self.left_out {
+            leave_out(path).map_err(step(format_args!("hide {}", path.display())))?;
+        }
         for path in self.covered {
             let covered = match path.metadata() {
                 Ok(found) if found.is_dir() => {
@@ -219,6 +231,34 @@ fn place(path: &Path, source: Source) -> io::Result<()> {
     }
 }
 
+/// Covers the folder of `file` with one that has all its other entries. A cover on the file alone would
+/// come off when an editor replaced it.
+fn leave_out(file: &Path) -> io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    // Then no command can reach the file either.
+    let Ok(old) = open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+        return Ok(());
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries =
+        Vec::from_iter(entries.map(|entry| (entry.file_name(), entry.path().read_link())));
+    mount("none", folder, "tmpfs", INERT, c"mode=755")?;
+    for (name, link) in entries {
+        let path = folder.join(&name);
+        let source = match link {
+            _ if path == file => Source::Copy(Vec::new()),
+            Ok(target) => Source::Link(target),
+            Err(_) => match open_tree(&old, name, WHOLE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW) {
+                // It has just been deleted, or is closed to commands.
+                Err(Errno::NOENT | Errno::ACCESS) => continue,
+                tree => Source::Tree(tree?),
+            },
+        };
+        place(&path, source)?;
+    }
+    sys::restrict_mount(File::open(folder)?, READ_ONLY, false)
+}
+
 fn devices(plan: &Plan) -> io::Result<()> {
     DEVICE_LINKS.iter().try_for_each(|(link, target)| symlink(target, link))?;
     ["dev/pts", "dev/shm", "var", FILES].iter().try_for_each(fs::create_dir_all)?;
@@ -244,7 +284,7 @@ pub(super) fn own_mounts() -> Result<(), String> {
     })?;
     // It names the keys of every process of the host's user.
     match mount_bind("/dev/null", "/proc/keys") {
-        Err(rustix::io::Errno::NOENT) => Ok(()),
+        Err(Errno::NOENT) => Ok(()),
         covered => covered.map_err(step("hide /proc/keys")),
     }
 }

@@ -1,0 +1,63 @@
+//! Help with examples, man pages and completions. A command that is run pays for none of them.
+
+use std::{fs, path::Path};
+
+use clap::{Command, CommandFactory, Parser};
+use clap_complete::Shell;
+
+use crate::{args::Cli, console, error::CliError};
+
+/// Each is shown by its own command, and by those above it while they have room.
+const EXAMPLES: &str = include_str!("examples.txt");
+const MOST: usize = 3;
+
+/// Parses the arguments, or exits with the help or the error.
+pub(crate) fn parse() -> Cli {
+    Cli::try_parse()
+        .unwrap_or_else(|error| documented().try_get_matches().err().unwrap_or(error).exit())
+}
+
+fn documented() -> Command {
+    let mut command = Cli::command();
+    command.build();
+    with_examples(command, "keyfold ")
+}
+
+fn with_examples(command: Command, words: &str) -> Command {
+    let lines = EXAMPLES.lines().filter(|line| format!("{line} ").contains(words));
+    let lines = Vec::from_iter(lines.take(MOST));
+    if lines.is_empty() {
+        return command;
+    }
+    let note = command.get_after_help().map(|note| format!("{note}\n\n")).unwrap_or_default();
+    let heading = if lines.len() == 1 { "Example" } else { "Examples" };
+    command.after_help(format!("{note}{heading}:\n  {}", lines.join("\n  "))).mut_subcommands(
+        |one| {
+            let words = format!("{words}{} ", one.get_name());
+            with_examples(one, &words)
+        },
+    )
+}
+
+pub(crate) fn completions(shell: Shell) -> Result<(), CliError> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "keyfold", &mut script);
+    console::print(script)
+}
+
+pub(crate) fn man(folder: &Path) -> Result<(), CliError> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(with_examples(command, "keyfold "), folder))
+        .map_err(CliError::Write)
+}
+
+#[test]
+fn every_example_parses() {
+    for line in EXAMPLES.lines() {
+        let command = line[line.rfind("keyfold ").unwrap()..].split(['<', '>', '|']).next();
+        let parsed = Cli::try_parse_from(shlex::split(command.unwrap()).unwrap());
+        assert_eq!(parsed.err().map(|error| error.to_string()), None, "{line}");
+    }
+}
