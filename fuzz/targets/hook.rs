@@ -12,7 +12,8 @@ fn home() -> TempDir {
     let home = TempDir::new().unwrap();
     fs::create_dir_all(home.path().join("profiles/acme")).unwrap();
     fs::write(home.path().join("profiles/acme/.env"), format!("API_KEY={KEY}")).unwrap();
-    fs::write(home.path().join("keyfold.toml"), "profile_defaults.content.packages = false").unwrap();
+    fs::write(home.path().join("keyfold.toml"), "profile_defaults.content.packages = false")
+        .unwrap();
     home
 }
 

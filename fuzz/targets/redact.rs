@@ -34,7 +34,9 @@ fn spelt_out(mut script: &[u8], values: &[String]) -> Vec<u8> {
         };
         let value = &values[usize::from(which) % values.len()];
         let form = match first {
-            0xfc => BASE64_STANDARD.encode(["", "a", "ab"][usize::from(which) / 86].to_owned() + value),
+            0xfc => {
+                BASE64_STANDARD.encode(["", "a", "ab"][usize::from(which) / 86].to_owned() + value)
+            }
             0xfd => value.bytes().map(|byte| format!("{byte:02x}")).collect(),
             0xfe => serde_json::to_string(value).unwrap(),
             _ => value.clone(),
@@ -45,7 +47,13 @@ fn spelt_out(mut script: &[u8], values: &[String]) -> Vec<u8> {
     text
 }
 
-fn check([plain, partial]: &[Redactor; 2], values: &[String], policy: Policy, cut: usize, script: &[u8]) {
+fn check(
+    [plain, partial]: &[Redactor; 2],
+    values: &[String],
+    policy: Policy,
+    cut: usize,
+    script: &[u8],
+) {
     let input = spelt_out(script, values);
     let shown = |bytes: Vec<u8>| bytes.escape_ascii().to_string();
     let whole = |redactor: &Redactor| shown(redactor.stream_with(policy).whole(&input));

@@ -16,7 +16,7 @@ fn the_readme_demo() {
     let scratch = Scratch::new();
     scratch.shell(&format!("cp -R '{}/profiles' .", env!("CARGO_MANIFEST_DIR"))).ok();
     let command =
-        block_after("README.md", "## Try it").replace("cargo run -q --release --", "keyfold");
+        block_after("README.md", "## Try it").replace("cargo run --release --", "keyfold");
     assert_eq!(scratch.shell(&command).ok(), block_after("README.md", "It prints:"));
     assert!(
         scratch

@@ -11,20 +11,6 @@ OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 GLOBAL = {"--help", "--home", "--profile", "--version", "--json"}
 # Other programs' options and commands.
 FOREIGN = ("--password", "--security-opt", "--unshare-all", "scan --no-validate")
-# What --help has and the manual lacks.
-UNNAMED = [
-    "approvals deny --session",
-    "approvals list --session",
-    "approvals watch --session",
-    "hook claude-code",
-    "hook codex",
-    "hook hermes",
-    "pending stage --append",
-    "pending stage --delete",
-    "pending write --delete",
-    "pending write --from",
-    "pending write --summary",
-]
 
 
 def tree(shell: Shell, command: Command = ()) -> dict[Command, set[str]]:
@@ -86,4 +72,4 @@ def test_the_manual_and_help_name_the_same(shell: Shell) -> None:
             named |= {command[:end] for end in range(len(command) + 1)}
     assert wrong == []
     helped = {(*one, option) for one in known for option in known[one] - GLOBAL} | set(known)
-    assert sorted(" ".join(one) for one in helped - named) == UNNAMED
+    assert sorted(" ".join(one) for one in helped - named) == []

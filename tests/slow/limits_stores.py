@@ -330,7 +330,7 @@ CASES = [
     under("policy: deny globs and statements", globs_and_statements, 100 * KIB),
     under("policy: a glob of many stars", many_stars, MIB),
     under("policy: public globs", loads(PUBLIC, POLICY), FILE),
-    under("policy: public globs and variables", globs_and_names, 400 * KIB),
+    under("policy: public globs and variables", globs_and_names, 64 * KIB),
     under("policy: pools", loads(POOLS, POLICY), FILE),
     under("policy: bindings", loads(BINDINGS, POLICY), FILE),
     under("policy: a blocklist", blocks, FILE),

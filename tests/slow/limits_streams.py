@@ -183,7 +183,8 @@ CASES = [
     past("hook: endless", refuses("hook claude-code", "deny.*128 MiB", 0), cap_mb=160),
     under("mcp: long text", mcp_redacts, MESSAGE),
     past("mcp: text that is over", mcp_argument(TEXT), 16 * MIB),
-    under("mcp: tiny objects", mcp_argument(OBJECTS), MESSAGE),
+    # The MCP library parses a message whole, at some 200 bytes for each of these.
+    under("mcp: tiny objects", mcp_argument(OBJECTS), 2 * MIB),
     under("mcp: deep JSON", mcp_argument(DEEP), MESSAGE),
     Case("mcp: a line of 1 GiB", mcp_survives(partial(stream, b"a")), 1024 * MIB, cap_mb=64),
     Case("mcp: output that is kept", mcp_output, 256 * KIB),

@@ -12,7 +12,7 @@ use std::{
 
 use keyfold_broker::{
     Attach, Broker, BrokerError, Command, Exit, ProfileName, Reach, Request, Warden, Wardens,
-    guard::Subject, spawn_blocking,
+    guard::Subject, spawn_blocking, widen_pipe,
 };
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -24,9 +24,10 @@ use rmcp::{
     schemars::{self, JsonSchema},
     service::{RequestContext, ServerInitializeError},
 };
+use rustix::stdio;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncWrite, BufReader};
 
 use crate::{context::Context, error::CliError};
 
@@ -86,8 +87,11 @@ pub(crate) fn mcp(context: &Context, session: Option<String>) -> Result<(), CliE
     let server = Server { wardens: Wardens::new(broker.clone()).into(), broker, profile, session };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(CliError::Runtime)?;
+    // Each read is a trip to another thread, so a long message is to take few.
+    [stdio::stdin(), stdio::stdout()].into_iter().for_each(widen_pipe);
+    let streams = (BufReader::with_capacity(1 << 20, tokio::io::stdin()), tokio::io::stdout());
     let served = runtime.block_on(async {
-        match server.serve(rmcp::transport::stdio()).await {
+        match server.serve(streams).await {
             Ok(running) => running.waiting().await.map(drop).map_err(|_| CliError::Mcp),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(_) => Err(CliError::Mcp),
