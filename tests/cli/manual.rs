@@ -66,9 +66,10 @@ fn the_ci_recipe_masks_both_streams_and_fails_when_the_job_does() {
 fn every_command_has_an_example_in_its_help_and_in_its_man_page() {
     let scratch = Scratch::new();
     scratch.keyfold(&["man", "pages/man1"]).ok();
-    let (mut commands, mut count) = (vec!["keyfold".to_owned()], 0);
-    while let Some(command) = commands.pop() {
+    let (mut commands, mut count) = (vec![("keyfold".to_owned(), "A secret broker".to_owned())], 0);
+    while let Some((command, about)) = commands.pop() {
         let help = scratch.shell(&format!("{command} --help")).ok();
+        assert!(help.starts_with(&about), "{help}");
         let page = scratch.read(&format!("pages/man1/{}.1", command.replace(' ', "-")));
         for text in [&help, &page.replace("\\-", "-")] {
             assert!(
@@ -77,9 +78,10 @@ fn every_command_has_an_example_in_its_help_and_in_its_man_page() {
             );
         }
         let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-        let names = listed.map_while(|line| line.split_whitespace().next());
+        let rows =
+            listed.map_while(|line| line.trim().split_once(' ')).filter(|row| row.0 != "help");
         commands
-            .extend(names.filter(|name| *name != "help").map(|name| format!("{command} {name}")));
+            .extend(rows.map(|(name, about)| (format!("{command} {name}"), about.trim().into())));
         count += 1;
     }
     assert_eq!(fs::read_dir(scratch.path("pages/man1")).unwrap().count(), count);

@@ -268,7 +268,7 @@ pub(crate) struct Named {
     pub(crate) name: Option<String>,
 }
 
-/// Catches a value that is given as an argument, which the usual error would repeat.
+// Catches a value that is given as an argument, which the usual error would repeat.
 #[derive(Args)]
 pub(crate) struct NoValue {
     #[arg(hide = true)]

@@ -51,7 +51,7 @@ pub(crate) enum FilesCommand {
     Pack(More),
 }
 
-/// Files beside those that the profile declares.
+// Files beside those that the profile declares.
 #[derive(Args)]
 pub(crate) struct More {
     /// One more of the profile's credential files; can be repeated

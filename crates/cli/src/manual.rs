@@ -1,9 +1,10 @@
 //! Help with examples, man pages and completions. A command that is run pays for none of them.
 
-use std::{fs, path::Path};
+use std::{fs, io, path::Path};
 
 use clap::{Command, CommandFactory, Parser};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use crate::{args::Cli, console, error::CliError};
 
@@ -49,8 +50,15 @@ pub(crate) fn man(folder: &Path) -> Result<(), CliError> {
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();
     fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(with_examples(command, "keyfold "), folder))
+        .and_then(|()| write_pages(&with_examples(command, "keyfold "), folder))
         .map_err(CliError::Write)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    let source = concat!("keyfold ", env!("CARGO_PKG_VERSION"));
+    Man::new(command.clone()).source(source).generate_to(folder)?;
+    let mut shown = command.get_subcommands().filter(|one| !one.is_hide_set());
+    shown.try_for_each(|one| write_pages(one, folder))
 }
 
 #[test]
