@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let mut expected = pairs(&entries);
         for new in ["new", "a #b\n"] {
             expected[at].1 = new.as_bytes();
-            check(&entry.value_span, &dotenv::quote(new), &expected);
+            check(&entry.value_span, &format!("{} ", *dotenv::quote(new)), &expected);
         }
         expected.remove(at);
         check(&entry.span, "", &expected);

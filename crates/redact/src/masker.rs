@@ -15,7 +15,7 @@ const BLOCK: usize = 64 << 10;
 /// How far a matcher may look behind the position that it resumes at.
 const CONTEXT: usize = 192;
 /// A masked span's text is kept only while it is at most this long.
-const MAX_KEPT: usize = 4096;
+pub(crate) const MAX_KEPT: usize = 4096;
 
 pub(crate) struct Masker {
     window: Window,
@@ -160,7 +160,7 @@ impl Masker {
 
 /// If the first colour code inside a masked span is a reset, that code: without it a colour that
 /// was switched on before the span would run on.
-fn leading_reset(raw: &[u8]) -> &'static [u8] {
+pub(crate) fn leading_reset(raw: &[u8]) -> &'static [u8] {
     let code = memchr::memchr(0x1b, raw).map_or(&[][..], |at| &raw[at..]);
     let resets: [&[u8]; 4] = [b"\x1b[m", b"\x1b[0m", b"\x1b[00m", b"\x1b[39m"];
     resets.into_iter().find(|reset| code.starts_with(reset)).unwrap_or_default()

@@ -9,6 +9,7 @@ use crate::{
     Policy,
     findings::{Claim, Findings},
     known::{Forms, MAX_SPACE, MIN_FRAGMENT, Spelling},
+    masker::{MAX_KEPT, leading_reset},
     noise::{Noise, noise},
     patterns,
     window::MAX_GAP,
@@ -48,6 +49,8 @@ pub fn redact(input: &[u8], values: &[String], policy: Policy) -> Vec<u8> {
             Claim::Context(rule) | Claim::Format(rule) => format!("[REDACTED:{rule}]").into_bytes(),
         });
         done = places[span.end - 1] + 1;
+        let (raw, len) = (&input[places[span.start]..done], span.end - span.start);
+        out.extend(if len <= MAX_KEPT && raw.len() > len { leading_reset(raw) } else { &[] });
     }
     out.extend(&input[done..]);
     out

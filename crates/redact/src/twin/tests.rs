@@ -56,7 +56,8 @@ fn input(rng: &mut Rng, values: &[String], tokens: &[String], glued: bool) -> Ve
             let at = piece.floor_char_boundary(rng.usize(..piece.len()));
             piece.insert_str(
                 at,
-                rng.choice(["\n", "\r\n    ", " ", "\0", "\x1b[1;31m", "\u{feff}"]).unwrap(),
+                rng.choice(["\n", "\r\n    ", " ", "\0", "\x1b[1;31m", "\x1b[0m", "\u{feff}"])
+                    .unwrap(),
             );
         }
         if !glued && piece.len() > 3 && !SYNTAX.contains(&&piece[..]) {
