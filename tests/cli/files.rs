@@ -349,3 +349,15 @@ fn a_sandboxs_settings_are_checked_for_its_kind() {
     );
     scratch.run("true").fails(126, &["keyfold's own files"]);
 }
+
+#[test]
+fn a_named_value_is_masked_in_yaml_however_much_its_aliases_repeat() {
+    for copies in [60, 3000] {
+        let scratch = Scratch::new();
+        let keys: String = (0..40).map(|n| format!("  k{n}: a\n")).collect();
+        let uses: String = (0..copies).map(|n| format!("c{n}:\n  <<: *d\n")).collect();
+        let pair = "env:\n- name: DB_PASSWORD\n  value: fakehorsestaple\n";
+        scratch.write("home/profiles/acme/files/m.yaml", format!("d: &d\n{keys}{uses}{pair}"));
+        assert_eq!(scratch.run("echo fakehorse''staple").ok(), "[REDACTED:m.yaml]\n");
+    }
+}

@@ -311,9 +311,9 @@ fn approval_settings_become_policy_and_grants() {
 #[test]
 fn expansion_takes_any_line_end_and_has_a_limit() {
     let scratch = Scratch::new();
-    scratch.write("old.env", "# A comment.\rHOST=db\rURL=$HOST/app\r");
+    scratch.write("old.env", "# It's old.\rDB_HOST=db\rURL=$DB_HOST/app'$A_B'\"\\$C_D\"\r");
     scratch.call("import dotenv old.env --expand").ok();
-    assert_eq!(scratch.given("URL"), "db/app");
+    assert_eq!(scratch.given("URL"), "db/app$A_B$C_D");
     let doubling: String = (1..40).map(|n| format!("V{n}=${{V{0}}}${{V{0}}}\n", n - 1)).collect();
     let wide = format!("A={}\nB={}", "x".repeat(1 << 20), "${A}".repeat(100_000));
     for text in [format!("V0=xx\n{doubling}"), wide] {

@@ -265,7 +265,13 @@ fn a_credential_file_is_delivered_without_a_removed_value() {
         || scratch.keyfold(&["run", "-p", "acme", "--raw", "-c", "cat $KEYFOLD_FILES/*"]).ok();
     let expected = "{\"api_key\": \"KEY\", \"user\": \"me\"}machine a login me password KEY\n";
     assert_eq!(show(), expected.replace("KEY", "removed-by-keyfold"));
-    scratch.call("files pack").ok();
+    scratch
+        .feed("files add old.ini --on-request", format!("[a]\n# {KEY}\nopenai = {KEY}\nb = c"))
+        .ok();
+    let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    scratch.feed("files add wide --on-request", wide(&format!("\u{feff}key = {KEY}\n"))).ok();
+    let tar = scratch.call("files pack --file old.ini --file wide").ok().replace('\0', "");
+    assert_eq!((tar.matches("removed-by-keyfold").count(), tar.contains(KEY)), (5, false));
     scratch.call("auth restore openai").ok();
     assert_eq!(show(), expected.replace("KEY", KEY));
 }

@@ -15,7 +15,7 @@ pub(crate) const KEYFOLD: &str = env!("CARGO_BIN_EXE_keyfold");
 pub(crate) const KEY: &str = "fake-acme-key-value";
 pub(crate) const MASK: &str = "[REDACTED:API_KEY]";
 /// No log and no message may hold one.
-const MARKERS: [&str; 3] = [KEY, "fake-key-", "panicked at"];
+const MARKERS: [&str; 4] = [KEY, "fake-key-", "fake0Real", "panicked at"];
 /// How long a test waits for something that should be immediate. It only bounds a failure.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 

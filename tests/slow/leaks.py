@@ -1,6 +1,6 @@
 """Runs a program under strace, and fails if keyfold puts a secret in an argument list or a stray file.
 
-Every secret in the tests has `fake-` in it. `.ci/full` makes this the runner of the black-box suites.
+Every secret in the tests has `fake` in it. `.ci/full` makes this the runner of the black-box suites.
 """
 
 import re
@@ -10,7 +10,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-MARKER = "fake-"
+MARKER = "fake"
 CALL = re.compile(r"\d+<(?P<program>[^>]*)> (?P<name>\w+)\((?P<rest>.*)")
 TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"')
 FILE = re.compile(r"(?P<number>\d+)<(?P<path>/[^>]*)>")

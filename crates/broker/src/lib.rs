@@ -43,7 +43,6 @@ mod secrets;
 pub mod tenants;
 mod tokens;
 mod warden;
-mod yaml;
 
 pub use auth::PoolStatus;
 pub use broker::Broker;

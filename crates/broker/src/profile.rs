@@ -176,13 +176,21 @@ impl Profile {
         let content = self.files[at].content.clone()?;
         let own = self.in_files[self.in_files.partition_point(|(file, _)| *file < at)..].iter();
         let own = own.take_while(|(file, _)| *file == at);
-        let target =
-            |value| Target { name: String::new(), value, placeholder: Some(REMOVED.into()) };
-        let gone = Vec::from_iter(own.filter_map(|(_, one)| self.removed.find_in(one)).map(target));
+        let fields = own.filter_map(|(_, one)| self.removed.find_in(one));
+        let gone = Vec::from_iter(fields.chain(self.removed.words_in(content.expose())));
         if gone.is_empty() {
             return Ok(content);
         }
-        Ok(Eraser::new(gone).disguise(content.expose()).into_owned().into())
+        // In UTF-16 of either order, a zero stands between the letters.
+        let targets = gone.iter().flat_map(|value| {
+            let spelt = |text: &str, gap| Vec::from_iter(text.split_inclusive(|_| true)).join(gap);
+            ["", "\0"].map(|gap| Target {
+                name: String::new(),
+                value: value.expose_str().map_or(value.clone(), |text| spelt(text, gap).into()),
+                placeholder: Some(spelt(REMOVED, gap)),
+            })
+        });
+        Ok(Eraser::new(targets.collect()).disguise(content.expose()).into_owned().into())
     }
 
     /// Its variables, with each pool's pick.

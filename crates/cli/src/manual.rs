@@ -5,6 +5,7 @@ use std::{fs, io, path::Path};
 use clap::{Command, CommandFactory, Parser};
 use clap_complete::Shell;
 use clap_mangen::Man;
+use keyfold_broker::StoreError;
 
 use crate::{args::Cli, console, error::CliError};
 
@@ -51,7 +52,7 @@ pub(crate) fn man(folder: &Path) -> Result<(), CliError> {
     command.build();
     fs::create_dir_all(folder)
         .and_then(|()| write_pages(&with_examples(command, "keyfold "), folder))
-        .map_err(CliError::Write)
+        .map_err(|error| StoreError::io("write", folder)(error).into())
 }
 
 fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
@@ -64,7 +65,7 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
 #[test]
 fn every_example_parses() {
     for line in EXAMPLES.lines() {
-        let command = line[line.rfind("keyfold ").unwrap()..].split(['<', '>', '|']).next();
+        let command = line[line.rfind("keyfold ").unwrap()..].split(['<', '>', '|', ')']).next();
         let parsed = Cli::try_parse_from(shlex::split(command.unwrap()).unwrap());
         assert_eq!(parsed.err().map(|error| error.to_string()), None, "{line}");
     }

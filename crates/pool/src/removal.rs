@@ -1,9 +1,11 @@
 //! Taking a credential away for good: suppress it, clean what is ours, and say what is left.
 
+use std::path::Path;
+
 use keyfold_core::{Secret, process_env};
 use keyfold_store::{
     Edit, Fingerprint, Identity, KeyringItem, Profiles, ProviderId, Reference, Removed, Source,
-    StoredProfile, Suppression, Tokens, Variable, holds,
+    StoredProfile, Suppression, Text, Tokens, Variable, holds,
 };
 use serde::Serialize;
 
@@ -257,10 +259,13 @@ pub(crate) fn filed(
     StoredProfile { name, policy, .. }: &StoredProfile,
     secrets: &[Secret],
 ) -> Result<Vec<String>, PoolError> {
-    let has_one = |content: &Secret| secrets.iter().any(|secret| holds(content, secret));
+    let has_one = |content: &Secret| {
+        let text = Text::value(Path::new(""), content.expose().to_vec().into());
+        text.is_ok_and(|text| secrets.iter().any(|secret| holds(&text.as_str().into(), secret)))
+    };
     let files = profiles.stored_files(name, policy)?.into_iter();
     let holding = files.filter(|file| file.content.as_ref().is_ok_and(has_one));
-    Ok(holding.map(|file| format!("the credential file {} of profile {name} holds it: commands get a copy without it, but the file is yours to replace", file.path)).collect())
+    Ok(holding.map(|file| format!("the credential file {} of profile {name} holds it: replace that with `keyfold files add`", file.path)).collect())
 }
 
 /// A sentence for each variable of this process that holds one of `secrets`.

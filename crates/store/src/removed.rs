@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use keyfold_core::Secret;
+use zeroize::Zeroizing;
 
 use crate::{Fingerprint, Suppression};
 
@@ -32,6 +33,24 @@ impl Removed {
     /// Whether the value with this fingerprint was removed.
     pub fn contains(&self, value: &Fingerprint) -> bool {
         self.fingerprints.contains(value)
+    }
+
+    /// The removed values that stand in `text` as words, in UTF-8 or UTF-16. It is quick on long text.
+    pub fn words_in(&self, text: &[u8]) -> Vec<Secret> {
+        if self.lengths.is_empty() {
+            return Vec::new();
+        }
+        let text = Zeroizing::new(Vec::from_iter(text.iter().copied().filter(|byte| *byte != 0)));
+        let words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte));
+        let wider =
+            text.split(|byte| !byte.is_ascii_graphic() || b"\"'`=,;<>()[]{}".contains(byte));
+        let is_removed = |word: &&[u8]| {
+            self.lengths.contains(&word.len()) && self.contains(&Fingerprint::of_bytes(word))
+        };
+        BTreeSet::from_iter(words.chain(wider).filter(is_removed))
+            .into_iter()
+            .map(Into::into)
+            .collect()
     }
 
     /// The removed value that `value` is, or has in it next to an edge or punctuation.

@@ -135,22 +135,26 @@ fn there_is_no_way_out() {
 }
 
 #[test]
-fn a_linked_dotenv_stays_hidden_when_it_is_made_or_replaced() {
+fn a_linked_dotenv_stays_hidden_when_it_or_its_folder_is_made_or_replaced() {
     let gateway = Gateway::new(OFF);
-    let (scratch, shop) = (&gateway.scratch, gateway.scratch.path("shop").display().to_string());
-    scratch.write("shop/src/main.c", "source\n");
-    scratch.shell("ln -s src shop/lib; chmod -R a+rX shop; keyfold profile link shop -p acme").ok();
-    let token = gateway.tenant("other", &format!("[sandboxes.local]\nread = ['{shop}']"));
-    let look = format!("cat {shop}/.env* {shop}/lib/* 2> /dev/null; ! touch {shop}/a 2> /dev/null");
-    for round in 0..2 {
-        let wait = format!("echo ready; until test -e {shop}/src/go; do sleep 0.01; done; {look}");
+    let (scratch, top) = (&gateway.scratch, gateway.scratch.path("top").display().to_string());
+    scratch.write("top/me/shop/src/main.c", "source\n");
+    let set_up = "ln -s src me/shop/lib; mkdir go; chmod -R a+rX .; chmod 711 me";
+    scratch.shell(&format!("cd top; {set_up}; keyfold profile link me/shop -p acme")).ok();
+    let token = gateway.tenant("other", &format!("[sandboxes.local]\nread = ['{top}']"));
+    let look = format!("cd {top}/me/shop; cat .env* lib/* 2> /dev/null; ! touch a 2> /dev/null");
+    let save = "echo A=fake-new > shop/new; mv shop/new shop/.env";
+    let swap = "cp -a shop new; mv shop old; mv new shop";
+    for (round, change) in [save, save, swap].into_iter().enumerate() {
+        let wait =
+            format!("echo ready; until test -e {top}/go/{round}; do sleep 0.01; done; {look}");
         let mut running = gateway.begin_exec(&token, &wait);
         assert_eq!(running.event()["text"], "ready\n");
-        scratch.shell("cd shop; echo A=fake-new > .env.new; mv .env.new .env; touch src/go").ok();
+        scratch.shell(&format!("cd top/me; {change}; touch ../go/{round}")).ok();
         assert_eq!(running.said().ok(), "source\n");
-        scratch.shell(&format!("rm shop/src/go; echo later > shop/note{round}")).ok();
-        let said = gateway.exec(&token, &format!("cat {shop}/note{round}; {look}"));
-        assert_eq!(said.ok(), "later\nsource\n");
+        assert_eq!(gateway.exec(&token, &look).ok(), "source\n");
+        scratch.write(&format!("top/me/shop/note{round}"), "later");
+        assert_eq!(gateway.exec(&token, &format!("cat {top}/me/shop/note{round}")).ok(), "later");
     }
 }
 

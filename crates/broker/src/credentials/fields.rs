@@ -8,6 +8,7 @@ use keyfold_core::Secret;
 use keyfold_redact::{Secrecy, classify, names_a_secret};
 use keyfold_store::Text;
 use serde_json::Value;
+use serde_saphyr::{alias_limits, options};
 use zeroize::Zeroize;
 
 /// How much of a file with no fields is masked. It is enough for any key or key store.
@@ -42,7 +43,9 @@ impl Found {
         }
         let lines: Vec<_> = lines().filter(|line| !is_comment(line)).collect();
         let yaml = || {
-            crate::yaml::parse(text, serde_saphyr::DuplicateKeyPolicy::Error)
+            // Every load reads every file, and a few aliases can stand for millions of values.
+            let limits = alias_limits! { max_total_replayed_events: 50_000 };
+            serde_saphyr::from_str_with_options(text, options! { alias_limits: limits })
                 .ok()
                 .filter(|_| lines.len() > 1 && !lines[0].starts_with('['))
         };
@@ -61,6 +64,11 @@ impl Found {
             });
         } else {
             let before = self.0.len();
+            // YAML that does not parse still has its pairs of a name and a value.
+            for pair in lines.windows(2).filter(|pair| pair[1].starts_with("value:")) {
+                let name = pair[0].rsplit(' ').next().unwrap_or_default().trim_matches(['"', '\'']);
+                self.assignment(&pair[1].replacen("value", name, 1));
+            }
             let understood = lines.iter().filter(|line| self.line(line)).count();
             return understood > 1 || (understood == 1 && self.0.len() > before);
         }

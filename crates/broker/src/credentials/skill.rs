@@ -44,7 +44,7 @@ pub fn skill_files(text: &str) -> Result<Vec<FilePath>, SkillError> {
         return Ok(Vec::new());
     }
     let parsed = (end.is_some() && front.len() <= MAX_FRONT_MATTER)
-        .then(|| crate::yaml::parse(&front, serde_saphyr::DuplicateKeyPolicy::Error).ok());
+        .then(|| serde_saphyr::from_str::<Value>(&front).ok());
     let front = parsed.flatten().ok_or(SkillError::Malformed)?;
     let listed = match &front[KEY] {
         Value::Null => &[],

@@ -1,14 +1,14 @@
 //! Bringing in secrets from elsewhere. The source is only read, and an import can be repeated.
 
+mod expand;
 mod hermes;
 mod merge;
 
 use std::path::{Path, PathBuf};
 
-use keyfold_core::{ProfileName, Secret, dotenv, process_env};
+use keyfold_core::{ProfileName, Secret};
 use keyfold_store::{Book, Job, StoreError, Text, files};
 use serde::Serialize;
-use zeroize::Zeroizing;
 
 use self::{hermes::HermesHome, merge::Merge};
 use crate::{Broker, BrokerError};
@@ -73,7 +73,8 @@ impl Broker {
         options: ImportOptions,
     ) -> Result<ImportReport, BrokerError> {
         let text = files::read(file)?;
-        let variables = if options.expand { expanded(&text)? } else { variables(&text)? };
+        let variables =
+            if options.expand { last_of_each(expand::expanded(&text)?) } else { variables(&text)? };
         self.merge(name, options, ("import.dotenv", file), |merge| merge.variables(&variables))
     }
 
@@ -153,24 +154,6 @@ impl Broker {
 
 fn variables(text: &Text) -> Result<Vec<(String, Secret)>, StoreError> {
     Ok(last_of_each(text.dotenv()?.into_iter().map(|entry| (entry.name, entry.value)).collect()))
-}
-
-/// dotenvy's errors quote the line, so only its position is passed on.
-fn expanded(text: &Text) -> Result<Vec<(String, Secret)>, ImportError> {
-    let lines = Zeroizing::new(text.as_str().replace("\r\n", "\n"));
-    let (lines, path) = (Zeroizing::new(lines.replace('\r', "\n")), || text.origin().to_path_buf());
-    // dotenvy has no limit of its own, so it is stopped before one line could grow too far.
-    let longest = process_env::vars().map(|(_, value)| value.expose().len()).max();
-    let (uses, mut longest) = (lines.matches('$').count(), longest.unwrap_or(0));
-    let (mut read, mut all, mut total) = (dotenvy::from_read_iter(lines.as_bytes()), Vec::new(), 0);
-    while total <= dotenv::MAX_BYTES && uses * longest <= 64 * dotenv::MAX_BYTES {
-        let Some(item) = read.next() else { return Ok(last_of_each(all)) };
-        let (name, value) =
-            item.map_err(|_| ImportError::Expansion { path: path(), number: all.len() + 1 })?;
-        (total, longest) = (total + value.len(), longest.max(value.len()));
-        all.push((name, value.into()));
-    }
-    Err(ImportError::TooLarge(path()))
 }
 
 fn last_of_each(mut all: Vec<(String, Secret)>) -> Vec<(String, Secret)> {

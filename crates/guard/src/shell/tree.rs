@@ -222,6 +222,23 @@ impl Walk<'_> {
         String::new()
     }
 
+    /// Bash reads `a[ ; reboot ; ]` as one word, and any other shell as three commands. Both count.
+    fn without_subscripts(&mut self, assignments: &[Node], words: &[Node]) {
+        let written = assignments.iter().chain(words).filter_map(|word| match &word.kind {
+            NodeKind::Word { value, .. } => Some(&**value),
+            _ => None,
+        });
+        let may_differ = |word: &str| {
+            word.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').starts_with('[')
+                && word.contains(['\n', ';', '&', '|', '<', '>'])
+        };
+        if written.clone().take(assignments.len() + 1).any(may_differ) {
+            // As arguments, they have no subscripts.
+            let script = written.fold(":".to_owned(), |line, word| line + " " + word);
+            self.perhaps(|walk| walk.script(&script, ""));
+        }
+    }
+
     fn command(
         &mut self,
         assignments: &[Node],
@@ -231,8 +248,7 @@ impl Walk<'_> {
     ) -> String {
         // What a substitution or a redirect does is no part of the command that a glob covers.
         let allowed = std::mem::take(&mut self.allowed);
-        let is_unclear = assignments.iter().chain(words.first()).any(subscript_hides_commands);
-        self.flag_if(is_unclear, &crate::rules::catalogue::UNPARSED);
+        self.without_subscripts(assignments, words);
         let assigned: Vec<_> = assignments.iter().map(|word| self.assignment(word)).collect();
         for word in words {
             self.note_flag(word);
@@ -343,27 +359,4 @@ impl Walk<'_> {
         self.fill(&target, if output.is_empty() { OUTPUT.into() } else { output }, appends);
         String::new()
     }
-}
-
-/// Bash reads `a[ ; reboot ; ]` as one word, and any other shell as three commands.
-fn subscript_hides_commands(word: &Node) -> bool {
-    let NodeKind::Word { value, .. } = &word.kind else { return false };
-    let rest = value.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
-    let Some(inside) = rest.strip_prefix('[') else { return false };
-    let mut depth = 1;
-    let is_open = |c: &char| {
-        depth += i32::from(*c == '[') - i32::from(*c == ']');
-        depth > 0
-    };
-    // A quoted `]` does not end it.
-    let plain: String = inside.chars().take_while(is_open).collect();
-    let may_go_on = plain.matches('"').count() % 2 + plain.matches('\'').count() % 2 > 0
-        || plain.contains(['\\', '`', '(', '{']);
-    let is_simple = plain.starts_with("\"$") && inside[plain.len()..].starts_with("]=");
-    let subscript = if may_go_on && !is_simple {
-        inside.rsplit_once(']').map_or(inside, |(all, _)| all)
-    } else {
-        &plain
-    };
-    subscript.contains(['\n', ';', '&', '|', '<', '>'])
 }

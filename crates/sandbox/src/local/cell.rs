@@ -11,7 +11,6 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::SystemTime,
 };
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -23,7 +22,7 @@ use tokio::{
 
 use super::{
     Plan, VERB,
-    plan::FILES,
+    plan::{FILES, Listings},
     wire::{self, Order, Report, Setup},
     workspace,
 };
@@ -34,7 +33,7 @@ use crate::{CredentialFile, Exit, LaunchError, Outlet, os, outlet::Open};
 #[derive(Debug)]
 pub struct Cell {
     plan: Plan,
-    listings: Vec<Option<SystemTime>>,
+    listings: Listings,
     user: Option<u32>,
     control: UnixStream,
     has_failed: AtomicBool,

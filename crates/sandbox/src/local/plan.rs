@@ -1,8 +1,7 @@
 use std::{
     ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use keyfold_core::Secret;
@@ -25,6 +24,9 @@ const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 /// Global names whose values are the host's paths.
 const LOCATIONS: [&str; 4] = ["PYTHONPATH", "SSL_CERT_DIR", "SSL_CERT_FILE", "VIRTUAL_ENV"];
 
+/// The inode of each of some folders, and when that last changed.
+pub(super) type Listings = Vec<(u64, i64, i64)>;
+
 /// How one profile's commands are confined. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Plan {
@@ -38,8 +40,8 @@ pub struct Plan {
     pub hidden: Vec<PathBuf>,
     /// Those of them that are keys. A file that is replaced loses its cover, so their folders are hidden.
     pub keys: Vec<PathBuf>,
-    /// Files to hide whose folders must stay in sight. Commands get a listing of each folder as it was
-    /// when the cell was opened, which no later file joins.
+    /// Files to hide whose folders must stay in sight. Commands get a listing of each folder on the
+    /// way as it was when the cell was opened, which no later file joins.
     pub dotenvs: Vec<PathBuf>,
     /// Whether commands share the host's network, in place of a loopback of their own.
     pub network: bool,
@@ -99,19 +101,25 @@ impl Plan {
     /// The real paths of [`dotenvs`](Self::dotenvs), there or not, and of what each is a link to.
     pub(super) fn real_dotenvs(&self) -> impl Iterator<Item = PathBuf> {
         let own = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        self.dotenvs.iter().flat_map(move |path| [own(path), path.canonicalize().ok()]).flatten()
+        let all =
+            move |path: &PathBuf| [own(path).or(Some(path.clone())), path.canonicalize().ok()];
+        self.dotenvs.iter().flat_map(all).flatten()
     }
 
-    /// When each folder was last changed that commands get a listing of.
-    pub(super) fn listings(&self) -> Vec<Option<SystemTime>> {
+    /// It changes with any folder that commands get a listing of.
+    pub(super) fn listings(&self) -> Listings {
         if self.dotenvs.is_empty() {
             return Vec::new();
         }
         let roots = self.read.iter().flat_map(|root| root.canonicalize());
         let roots = Vec::from_iter(roots.chain(SYSTEM.map(PathBuf::from)));
-        let shown =
-            self.real_dotenvs().filter(|path| roots.iter().any(|one| path.starts_with(one)));
-        shown.map(|path| path.parent()?.metadata().ok()?.modified().ok()).collect()
+        let dotenvs = Vec::from_iter(self.real_dotenvs());
+        let folders = dotenvs.iter().flat_map(|path| path.ancestors().skip(1));
+        let shown = folders.filter(|folder| roots.iter().any(|root| folder.starts_with(root)));
+        shown
+            .flat_map(Path::metadata)
+            .map(|one| (one.ino(), one.ctime(), one.ctime_nsec()))
+            .collect()
     }
 
     /// The host's user that commands run as, if it is not this process's.

@@ -199,6 +199,8 @@ impl HermesHome {
 }
 
 fn yaml(text: &Text) -> Result<Value, StoreError> {
+    let options =
+        serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
     let tabs = if text.as_str().contains("\n\t") {
         "; YAML is indented with spaces, not tabs"
     } else {
@@ -210,7 +212,7 @@ fn yaml(text: &Text) -> Result<Value, StoreError> {
         column,
         problem: format!("this is not a YAML mapping{tabs}\nhint: {REMEDY}"),
     };
-    match crate::yaml::parse(text.as_str(), serde_saphyr::DuplicateKeyPolicy::LastWins) {
+    match serde_saphyr::from_str_with_options(text.as_str(), options) {
         Ok(config @ (Value::Object(_) | Value::Null)) => Ok(config),
         Ok(_) => Err(invalid(1, 1)),
         Err(error) => Err(error

@@ -1,6 +1,7 @@
 //! The launcher's side of a cell: the keeper, which confines itself and then forks the inits.
 
 mod filter;
+mod frozen;
 mod gauge;
 mod init;
 mod rights;

@@ -1,7 +1,6 @@
 //! What a command sees of the file system: a new root with only what is listed here.
 
 use std::{
-    collections::BTreeSet,
     fs::{self, File},
     io,
     os::{
@@ -12,8 +11,7 @@ use std::{
 };
 
 use rustix::{
-    fs::{CWD, FileType, Mode, OFlags, fstat, open},
-    io::Errno,
+    fs::{CWD, FileType, Mode, fstat},
     mount::{
         MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
         mount_bind, mount_change, move_mount, open_tree, unmount,
@@ -21,7 +19,7 @@ use rustix::{
     process,
 };
 
-use super::{ID, step, sys};
+use super::{ID, frozen::Frozen, step, sys};
 use crate::local::{
     HOME, Plan,
     plan::{FILES, SYSTEM, USER, WRITABLE},
@@ -44,13 +42,13 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("dev/stdout", "/proc/self/fd/1"),
 ];
 const PLAIN: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
-const READ_ONLY: u64 = PLAIN | libc::MOUNT_ATTR_RDONLY;
-const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
-const WHOLE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
+pub(super) const READ_ONLY: u64 = PLAIN | libc::MOUNT_ATTR_RDONLY;
+pub(super) const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+pub(super) const WHOLE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE
     .union(OpenTreeFlags::OPEN_TREE_CLOEXEC)
     .union(OpenTreeFlags::AT_RECURSIVE);
 
-enum Source {
+pub(super) enum Source {
     Tree(OwnedFd),
     Link(PathBuf),
     Copy(Vec<u8>),
@@ -63,8 +61,7 @@ pub(super) struct Sources {
     covered: Vec<PathBuf>,
     key_folders: Vec<PathBuf>,
     dotenvs: Vec<PathBuf>,
-    /// Where those would be seen.
-    left_out: BTreeSet<PathBuf>,
+    frozen: Frozen,
 }
 
 impl Sources {
@@ -129,7 +126,7 @@ impl Sources {
             hidden.iter().chain(&self.key_folders).flat_map(|one| one.strip_prefix(&real));
         self.covered.extend(beneath.map(|rest| path.join(rest)));
         let beneath = self.dotenvs.iter().flat_map(|one| one.strip_prefix(&real));
-        self.left_out.extend(beneath.map(|rest| path.join(rest)));
+        beneath.for_each(|file| self.frozen.hide(&real, path, file));
         self.tree(&real, path, READ_ONLY)
     }
 
@@ -150,9 +147,7 @@ impl Sources {
             place(&path, source).map_err(step(format_args!("mount {}", path.display())))?;
         }
         devices(plan).map_err(step("make /dev"))?;
-        for path in &self.left_out {
-            leave_out(path).map_err(step(format_args!("hide {}", path.display())))?;
-        }
+        self.frozen.mount()?;
         for path in self.covered {
             let covered = match path.metadata() {
                 Ok(found) if found.is_dir() => {
@@ -207,7 +202,7 @@ fn leave_old_root() -> io::Result<()> {
     sys::restrict_mount(File::open("/")?, READ_ONLY, false)
 }
 
-fn place(path: &Path, source: Source) -> io::Result<()> {
+pub(super) fn place(path: &Path, source: Source) -> io::Result<()> {
     let parent = path.parent().unwrap_or(path);
     // A path that the operator shows may lie beneath a folder that commands write.
     let writable = WRITABLE.iter().any(|(_, folder)| parent.starts_with(folder));
@@ -229,34 +224,6 @@ fn place(path: &Path, source: Source) -> io::Result<()> {
             Ok(move_mount(tree, "", CWD, path, flags)?)
         }
     }
-}
-
-/// Covers the folder of `file` with one that has all its other entries. A cover on the file alone would
-/// come off when an editor replaced it.
-fn leave_out(file: &Path) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    // Then no command can reach the file either.
-    let Ok(old) = open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
-        return Ok(());
-    };
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let entries =
-        Vec::from_iter(entries.map(|entry| (entry.file_name(), entry.path().read_link())));
-    mount("none", folder, "tmpfs", INERT, c"mode=755")?;
-    for (name, link) in entries {
-        let path = folder.join(&name);
-        let source = match link {
-            _ if path == file => Source::Copy(Vec::new()),
-            Ok(target) => Source::Link(target),
-            Err(_) => match open_tree(&old, name, WHOLE | OpenTreeFlags::AT_SYMLINK_NOFOLLOW) {
-                // It has just been deleted, or is closed to commands.
-                Err(Errno::NOENT | Errno::ACCESS) => continue,
-                tree => Source::Tree(tree?),
-            },
-        };
-        place(&path, source)?;
-    }
-    sys::restrict_mount(File::open(folder)?, READ_ONLY, false)
 }
 
 fn devices(plan: &Plan) -> io::Result<()> {
@@ -284,7 +251,7 @@ pub(super) fn own_mounts() -> Result<(), String> {
     })?;
     // It names the keys of every process of the host's user.
     match mount_bind("/dev/null", "/proc/keys") {
-        Err(Errno::NOENT) => Ok(()),
+        Err(rustix::io::Errno::NOENT) => Ok(()),
         covered => covered.map_err(step("hide /proc/keys")),
     }
 }
