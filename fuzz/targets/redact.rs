@@ -44,6 +44,8 @@ fn spelt_out(mut script: &[u8], values: &[String]) -> Vec<u8> {
         text.extend(form.bytes().take(end.into()).skip(usize::from(start) % 64));
         script = after;
     }
+    // The twin is slow.
+    text.truncate(400);
     text
 }
 

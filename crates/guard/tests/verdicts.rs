@@ -350,3 +350,9 @@ fn what_the_operator_forbids_is_refused_in_text_that_has_no_parse() {
         );
     }
 }
+
+#[test]
+fn an_open_subscript_hides_no_later_line() {
+    let script = Subject::Script("a[ b\n/sbin/reboot".into());
+    assert_eq!(context().judge(&script).verdict(), Verdict::Deny);
+}
