@@ -14,6 +14,8 @@ MARKER = "fake"
 CALL = re.compile(r"\d+<(?P<program>[^>]*)> (?P<name>\w+)\((?P<rest>.*)")
 TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"')
 FILE = re.compile(r"(?P<number>\d+)<(?P<path>/[^>]*)>")
+# A command in an audit record has the test's own words. Each test searches those for its values as it ends.
+SUBJECT = re.compile(r'\\"subject\\":.*?\\",\\"verdict')
 # The names of its threads, and that of a sandbox's launcher as it starts.
 OURS = ("keyfold", "tokio-", "exe")
 # Where values belong: a profile's own files, the copies that a command gets, and a terminal.
@@ -32,9 +34,9 @@ def leaks(trace: Iterable[str], seen: Counter[str]) -> Iterator[str]:
         seen[call["name"]] += 1
         if call["name"] == "execve":
             scripts = texts[3:] if texts[2:3] == ["-c"] else []
-            if any(MARKER in text for text in set(texts) - typed - set(scripts)):
+            if any(MARKER in text for text in set(texts[1:]) - typed - set(scripts)):
                 yield call[0]
-        elif (file := FILE.match(call["rest"])) and MARKER in call["rest"]:
+        elif (file := FILE.match(call["rest"])) and MARKER in SUBJECT.sub("", call["rest"]):
             if file["number"] != "1" and not HOMES.search(file["path"]):
                 yield call[0]
 

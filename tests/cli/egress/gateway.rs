@@ -66,9 +66,7 @@ fn an_agent_cannot_guess_a_key_and_a_service_has_it_masked() {
         }
         assert!(!gateway.redact(&service, &guesses).contains("fake"));
         gateway.post(&agent, "/v1/check", json!({"command": format!("echo {key}")})).text();
-        if gateway.scratch.read(ENV).contains(key) {
-            assert!(!gateway.scratch.keyfold(&["audit"]).ok().contains(key));
-        }
+        assert!(!gateway.scratch.keyfold(&["audit"]).ok().contains(key));
         // One that has been rotated away may still work.
         gateway.scratch.shell("keyfold files remove a.json -p acme");
         gateway.scratch.write(ENV, format!("OPENAI_API_KEY={next}\nDB_PASSWORD=fake-db-password"));

@@ -95,7 +95,8 @@ fn forks_and_memory_are_bounded() {
     let mut forker =
         gateway.begin_exec(&greedy, &format!("for i in $(seq 100); do {nap} & done; wait"));
     assert!(forker.event()["text"].as_str().unwrap().contains("fork"));
-    assert!((1..24).contains(&count_running(&nap)));
+    eventually(|| count_running(&nap) > 0);
+    assert!(count_running(&nap) < 24);
     gateway.exec(&greedy, "true").ends("denied", "processes");
     gateway.exec(&other, "for i in $(seq 50); do sleep 0.1 & done; wait").ok();
     drop(forker);

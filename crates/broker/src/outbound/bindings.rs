@@ -21,6 +21,7 @@ pub(crate) struct Bindings {
     /// The values that no command gets.
     pub(crate) hidden: Vec<Target>,
     finder: OnceLock<Eraser>,
+    retired: Option<Box<Eraser>>,
 }
 
 struct Binder<'a> {
@@ -130,12 +131,19 @@ impl Bindings {
         }
     }
 
+    /// Has [`conceal`](Self::conceal) know those of these former values that were hidden.
+    pub(crate) fn remembering(self, mut retired: Vec<Target>) -> Self {
+        retired.retain(|one| one.placeholder.is_some() && one.value.expose().len() >= DISTINCT);
+        Self { retired: (!retired.is_empty()).then(|| Eraser::new(retired).into()), ..self }
+    }
+
     /// For the audit log: text from a redactor that does not know the hidden values.
     pub(crate) fn conceal(&self, text: String) -> String {
-        match self.finder().map(|finder| finder.erase(text.as_bytes())) {
-            Some(Cow::Owned(changed)) => String::from_utf8_lossy(&changed).into(),
-            _ => text,
-        }
+        let erasers = self.finder().into_iter().chain(self.retired.as_deref());
+        erasers.fold(text, |text, eraser| match eraser.erase(text.as_bytes()) {
+            Cow::Owned(changed) => String::from_utf8_lossy(&changed).into(),
+            Cow::Borrowed(_) => text,
+        })
     }
 
     /// Has placeholders masked as their keys would be. Unless the redactor `sees_all`, it forgets the

@@ -257,7 +257,9 @@ impl Tenant {
     }
 
     pub(crate) fn bindings<'a>(&self, content: &'a Content) -> &'a Arc<Bindings> {
-        content.bindings.get_or_init(|| bind(&content.profile, self.id).into())
+        content
+            .bindings
+            .get_or_init(|| bind(&content.profile, self.id).remembering(content.retired()).into())
     }
 
     /// With nothing hidden, one redactor serves both.
