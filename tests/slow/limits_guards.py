@@ -215,7 +215,8 @@ CASES = [
     under("command: here-documents", judges(repeated("cat <<E\na\nE\n", end=ASKS)), MIB),
     under("command: folders", judges(repeated("cd a\n", end=ASKS), ""), MIB),
     under("command: findings", judges(repeated(f"{ASKS}\n")), MIB),
-    under("command: braces", judges(repeated("{a,b}", "echo ", f"; {ASKS}"), ""), MIB),
+    # The parser's tree has a large node for each.
+    under("command: braces", judges(repeated("{a,b}", "echo ", f"; {ASKS}"), ""), MIB, cap_mb=768),
     under("command: a doubling variable", judges(repeated("a=$a$a\n", "a=x\n", ASKS), ""), MIB),
     under(
         "command: doubling calls",

@@ -1,6 +1,8 @@
 //! Redaction that leaves JSON whole: each string is cleaned as the text that it stands for, and all
 //! else keeps its bytes.
 
+use std::borrow::Cow;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keyfold_guard::Wrapper;
 use keyfold_redact::{Policy, Redactor, Report, names_a_secret};
@@ -35,7 +37,7 @@ impl<'a> Cleaner<'a> {
     }
 
     /// Cleans `json`, which must be valid.
-    pub(crate) fn json(&mut self, json: &str) -> String {
+    pub(crate) fn json<'j>(&mut self, json: &'j str) -> Cow<'j, str> {
         rewritten(json, |part, text| match part {
             Part::Key => self.value(Some(""), text),
             Part::String(key) => self.value(key, text),
@@ -97,7 +99,10 @@ impl<'a> Cleaner<'a> {
     /// Some text is a secret only by the name that it is under.
     fn under_its_key(&mut self, key: &str, text: &[u8]) -> Option<Vec<u8>> {
         let start = format!("{{\"{key}\": ");
-        let (pair, report) = self.redact(format!("{start}{}}}", quoted(text)).as_bytes());
+        let mut pair = start.clone().into_bytes();
+        quote(text, &mut pair);
+        pair.push(b'}');
+        let (pair, report) = self.redact(&pair);
         let value = pair.strip_prefix(start.as_bytes())?.strip_suffix(b"}")?;
         let value = serde_json::from_slice::<String>(value).ok().filter(|_| report.changed())?;
         self.report.add(&report);
@@ -131,6 +136,7 @@ pub fn withheld(result: &RawValue, notice: &str) -> String {
         Part::String(key) if key != Some("type") && !text.is_empty() => notice.into(),
         _ => text.into(),
     })
+    .into()
 }
 
 /// How many values valid JSON has, give or take its empty lists and objects.
@@ -151,8 +157,8 @@ enum Part<'a> {
 }
 
 /// Valid JSON with what `change` makes of each part. One that changes becomes a string.
-fn rewritten(json: &str, mut change: impl FnMut(Part<'_>, &[u8]) -> Vec<u8>) -> String {
-    let (mut clean, mut rest) = (String::with_capacity(json.len()), json);
+fn rewritten(json: &str, mut change: impl FnMut(Part<'_>, &[u8]) -> Vec<u8>) -> Cow<'_, str> {
+    let (mut clean, mut copied, mut rest) = (Vec::new(), 0, json);
     let (mut open, mut key) = (Vec::new(), None);
     while let Some(first) = rest.bytes().next() {
         let (token, after) = rest.split_at(token_len(rest));
@@ -163,23 +169,31 @@ fn rewritten(json: &str, mut change: impl FnMut(Part<'_>, &[u8]) -> Vec<u8>) -> 
                 (Part::Key, unquoted(token))
             }
             b'"' => (Part::String(key), unquoted(token)),
-            b'-' | b'0'..=b'9' => (Part::Number(key), token.into()),
+            b'-' | b'0'..=b'9' => (Part::Number(key), token.as_bytes().into()),
             _ => {
                 match first {
                     b'{' => open.push(key),
                     b'}' => key = open.pop().flatten(),
                     _ => {}
                 }
-                clean += token;
                 continue;
             }
         };
-        match change(part, &text) {
-            new if new == text => clean += token,
-            new => clean += &quoted(&new),
+        let new = change(part, &text);
+        if new != *text {
+            drop(text);
+            let end = json.len() - rest.len();
+            clean.reserve(json.len() - copied + 256);
+            clean.extend_from_slice(&json.as_bytes()[copied..end - token.len()]);
+            quote(&new, &mut clean);
+            copied = end;
         }
     }
-    clean
+    if copied == 0 {
+        return json.into();
+    }
+    clean.extend_from_slice(&json.as_bytes()[copied..]);
+    String::from_utf8(clean).expect("it is made of text").into()
 }
 
 /// The length of the string or number that valid JSON starts with, or else 1.
@@ -204,7 +218,7 @@ fn token_len(json: &str) -> usize {
 }
 
 /// As bytes, since JavaScript cuts text in the middle of a surrogate pair.
-fn unquoted(token: &str) -> Vec<u8> {
+fn unquoted(token: &str) -> Cow<'_, [u8]> {
     struct Bytes;
 
     impl Visitor<'_> for Bytes {
@@ -219,12 +233,15 @@ fn unquoted(token: &str) -> Vec<u8> {
         }
     }
 
-    serde_json::Deserializer::from_str(token)
-        .deserialize_bytes(Bytes)
-        .unwrap_or_else(|_| token.into())
+    let inside = &token.as_bytes()[1..token.len() - 1];
+    if !inside.contains(&b'\\') {
+        return inside.into();
+    }
+    let text = serde_json::Deserializer::from_str(token).deserialize_bytes(Bytes);
+    text.map_or(token.as_bytes().into(), Into::into)
 }
 
-fn quoted(text: &[u8]) -> String {
-    serde_json::to_string(&encoding_rs::UTF_8.decode_without_bom_handling(text).0)
-        .expect("it is text")
+fn quote(text: &[u8], out: &mut Vec<u8>) {
+    let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(text);
+    serde_json::to_writer(out, &text).expect("memory takes it");
 }

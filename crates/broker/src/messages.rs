@@ -76,7 +76,7 @@ impl Messages {
         let before = std::mem::replace(&mut self.stream, redactor.stream_with(self.policy));
         self.report.add(&before.finish(out));
         let mut cleaner = Cleaner::new(redactor, self.policy);
-        out.extend(cleaner.json(message).into_bytes());
+        out.extend_from_slice(cleaner.json(message).as_bytes());
         self.report.add(&cleaner.report);
     }
 

@@ -172,7 +172,7 @@ impl Warden {
         let mut cleaner = self.cleaner(call);
         let clean = cleaner.json(result.get());
         self.record_result(call, cleaner.report)?;
-        Ok(Some(clean).filter(|clean| clean != result.get()))
+        Ok(matches!(clean, Cow::Owned(_)).then(|| clean.into()))
     }
 
     /// As [`after`](Self::after), for a result that is text, which may or may not be JSON.

@@ -39,7 +39,10 @@ pub(super) fn answer(context: &Context, host: Host, input: impl Read) -> String 
     let mut bytes = Vec::new();
     let reply = match read(input, &mut bytes) {
         Ok(event) if !host.events().contains(&&*event.hook_event_name) => Reply::Pass,
-        Ok(event) => in_time(context.clone(), host, event.into()),
+        Ok(event) => {
+            drop(bytes);
+            in_time(context.clone(), host, event.into())
+        }
         Err(error) => {
             let start = String::from_utf8_lossy(&bytes[..bytes.len().min(4096)]);
             match host != Host::Hermes

@@ -40,11 +40,12 @@ impl Reply {
             (Self::Go { ask, input, notes }, _) => go(host, ask, input, &notes),
             (Self::Replace { clean }, Host::Codex) => block(as_text(clean)),
             (Self::Withhold { why, .. }, Host::Codex) => block(why),
-            (Self::Replace { clean }, Host::ClaudeCode) => {
+            (Self::Replace { mut clean }, Host::ClaudeCode) => {
                 // It is not parsed again, which would round numbers and fail on half a character.
                 let start =
                     r#"{"hookSpecificOutput":{"hookEventName":"PostToolUse","updatedToolOutput":"#;
-                return format!("{start}{clean}}}}}\n");
+                clean.insert_str(0, start);
+                return clean + "}}\n";
             }
             (Self::Withhold { why, result }, Host::ClaudeCode) => {
                 let mut reply = block(why.clone());
