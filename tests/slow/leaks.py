@@ -1,6 +1,6 @@
-"""Runs a program under strace, and fails if keyfold puts a secret in an argument list or a stray file.
+"""Traces a program, and fails if keyfold puts a secret in an argument list or a stray file.
 
-Every secret in the tests has `fake` in it. `.ci/full` makes this the runner of the black-box suites.
+Every secret in the tests has `fake` in it. `.ci/full` runs the black-box suites through this.
 """
 
 import re
@@ -14,12 +14,14 @@ MARKER = "fake"
 CALL = re.compile(r"\d+<(?P<program>[^>]*)> (?P<name>\w+)\((?P<rest>.*)")
 TEXT = re.compile(r'"((?:[^"\\]|\\.)*)"')
 FILE = re.compile(r"(?P<number>\d+)<(?P<path>/[^>]*)>")
-# A command in an audit record has the test's own words. Each test searches those for its values as it ends.
+# An audited command has the test's own words. Each test searches those for its values as it ends.
 SUBJECT = re.compile(r'\\"subject\\":.*?\\",\\"verdict')
 # The names of its threads, and that of a sandbox's launcher as it starts.
 OURS = ("keyfold", "tokio-", "exe")
 # Where values belong: a profile's own files, the copies that a command gets, and a terminal.
-HOMES = re.compile(r"/profiles/[^/]+/|/keyfold-files|^/run/keyfold/files/|^/dev/(pts|ptmx|tty|null)")
+HOMES = re.compile(
+    r"/profiles/[^/]+/|/keyfold-files|^/run/keyfold/files/|^/dev/(pts|ptmx|tty|null)"
+)
 
 
 def leaks(trace: Iterable[str], seen: Counter[str]) -> Iterator[str]:
