@@ -57,9 +57,9 @@ def panels(page: str) -> list[Panel]:
     proxies = {"keyfold": "`keyfold run`", "nginx": "nginx", "mitmproxy": "mitmproxy"}
     return [
         Panel(
-            "Redacting source code",
+            "Redacting a build log",
             "MB/s on one core",
-            {name: figure(page, "MB/s", "source", name) for name in redactors},
+            {name: figure(page, "MB/s", "build log", name) for name in redactors},
         ),
         Panel(
             "Proxying with TLS",
