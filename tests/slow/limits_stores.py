@@ -297,7 +297,9 @@ CASES = [
         MIB,
     ),
     under("env: import over 20,000 variables", imports(TINY), 200 * KIB),
-    past("env: import too many", refuses_file("work/a", "import dotenv a", TINY, "20,000"), MIB),
+    past(
+        "env: import too many", refuses_file("work/a", "import dotenv a", TINY, "20,000"), MIB, 128
+    ),
     under("env: import secrets", imports(SECRETS), MIB),
     under("env: import a chain with --expand", imports(CHAIN, "--expand"), 128 * KIB),
     Case("env: doubled to under 4 MiB", expands, 19),
