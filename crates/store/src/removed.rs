@@ -40,7 +40,8 @@ impl Removed {
         if self.lengths.is_empty() {
             return Vec::new();
         }
-        let text = Zeroizing::new(Vec::from_iter(text.iter().copied().filter(|byte| *byte != 0)));
+        let mut text = Zeroizing::new(text.to_vec());
+        text.retain(|byte| *byte != 0);
         let words = text.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte));
         let wider =
             text.split(|byte| !byte.is_ascii_graphic() || b"\"'`=,;<>()[]{}".contains(byte));

@@ -1,8 +1,9 @@
 //! Asking OSV whether a package is known to be malicious, before a command runs it.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     path::PathBuf,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -186,16 +187,21 @@ impl Chain<'_> {
             cache: self.broker.home.state().join("packages"),
             deadline: Instant::now() + patience,
         };
-        let ask = |share: &[Package]| Vec::from_iter(share.iter().map(|one| osv.look_up(one)));
-        let answers: Vec<_> = std::thread::scope(|scope| {
-            let shares = packages.chunks(packages.len().div_ceil(AT_ONCE));
-            let asking: Vec<_> = shares.map(|share| scope.spawn(move || ask(share))).collect();
+        // Whoever is free takes the next, so that a look-up which stalls holds up no other.
+        let waiting = Mutex::new(packages.iter().enumerate());
+        let ask = || {
+            let taken = std::iter::from_fn(|| crate::locked(&waiting).next());
+            Vec::from_iter(taken.map(|(at, package)| (at, osv.look_up(package))))
+        };
+        let answers: BTreeMap<_, _> = std::thread::scope(|scope| {
+            let asking: Vec<_> =
+                (0..packages.len().min(AT_ONCE)).map(|_| scope.spawn(ask)).collect();
             asking
                 .into_iter()
                 .flat_map(|one| one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
-        for (package, answer) in packages.iter().zip(answers) {
+        for (package, answer) in packages.iter().zip(answers.into_values()) {
             match answer {
                 Ok(ids) if ids.is_empty() => {}
                 Ok(ids) => {

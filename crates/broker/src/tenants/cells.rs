@@ -40,12 +40,14 @@ impl Cells {
     pub(super) fn get(&self, key: Key, plan: Plan) -> Result<Arc<Cell>, LaunchError> {
         let cgroups = self.cgroups.of(&format!("{}.{}", key.0, key.1));
         let plan = Plan { cgroups, all_processes: Some(self.processes), humble: true, ..plan };
-        if let Some((cell, used)) = locked(&self.warm).get_mut(&key)
-            && *cell.plan() == plan
-            && cell.is_usable()
-        {
+        let kept = locked(&self.warm).get_mut(&key).map(|(cell, used)| {
             *used = Instant::now();
-            return Ok(cell.clone());
+            cell.clone()
+        });
+        if let Some(cell) =
+            kept.filter(|cell| *cell.plan() == plan && cell.is_usable() && cell.is_current())
+        {
+            return Ok(cell);
         }
         let cell = Arc::new(Cell::open(plan)?);
         let mut warm = locked(&self.warm);

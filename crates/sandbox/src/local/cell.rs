@@ -123,12 +123,16 @@ impl Cell {
         &self.plan
     }
 
-    /// Whether its keeper still takes commands, has confined each so far, and shows folders as they are.
+    /// Whether its keeper still takes commands, and has confined each so far.
     pub fn is_usable(&self) -> bool {
         let mut ended = [PollFd::new(&self.control, PollFlags::IN)];
         !self.has_failed.load(Ordering::Relaxed)
             && poll(&mut ended, Some(&Timespec::default())) == Ok(0)
-            && self.listings == self.plan.listings()
+    }
+
+    /// Whether it shows folders as they are now. This asks the file system, and so may wait.
+    pub fn is_current(&self) -> bool {
+        self.listings == self.plan.listings()
     }
 
     /// Gives a stream that we made to the commands' user, who can then open `/dev/stdout`.
